@@ -1,0 +1,1 @@
+"""Work on files: one or many, in resumable pieces, here or on workers."""

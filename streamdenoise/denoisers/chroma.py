@@ -1,0 +1,35 @@
+"""Between a frame's own chroma resolution and a coarser one. Tensors are (1, 2, height, width)."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from streamdenoise.temporal.noise import local_mean
+
+NOISE_WINDOW, DETAIL_WINDOW = 7, 3
+
+
+def coarsened(chroma: Tensor, step: tuple[int, int]) -> Tensor:
+    return chroma if step == (1, 1) else functional.avg_pool2d(chroma, step, ceil_mode=True)
+
+
+def refined(chroma: Tensor, step: tuple[int, int], shape: tuple[int, ...], mode: str) -> Tensor:
+    if step == (1, 1):
+        return chroma
+    finer: Tensor = functional.interpolate(chroma, scale_factor=step, mode=mode)
+    return finer[..., : shape[-2], : shape[-1]]
+
+
+def with_fine_detail(
+    full: Tensor, coarse: Tensor, cleaned: Tensor, step: tuple[int, int]
+) -> Tensor:
+    """`full` denoised, given its `coarse` view and that view `cleaned`.
+
+    The detail that the view lacks is kept where it stands above the noise, whose strength is known
+    from what the cleaning removed nearby. Where nothing was removed, all of it is kept.
+    """
+    detail = full - refined(coarse, step, full.shape, "bilinear")
+    # White noise has this much more power in the detail than in the view.
+    noise = local_mean((coarse - cleaned).square_(), NOISE_WINDOW).mul_(step[0] * step[1] - 1)
+    power = local_mean(coarsened(detail.square(), step), DETAIL_WINDOW).add_(1e-6)
+    kept = refined(noise.div_(power).neg_().add_(1).clamp_(min=0), step, full.shape, "nearest")
+    return refined(cleaned, step, full.shape, "bilinear").addcmul_(detail, kept)

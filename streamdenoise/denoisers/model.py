@@ -1,0 +1,90 @@
+"""A network loaded onto its device, from which any number of denoisers can be made."""
+
+import copy
+import functools
+from pathlib import Path
+from typing import Any, Self
+
+import humanize
+import torch
+
+from streamdenoise.denoisers import Denoiser
+from streamdenoise.denoisers.fields import FieldDenoiser
+from streamdenoise.denoisers.frame import FrameDenoiser
+from streamdenoise.denoisers.stream import StreamDenoiser
+from streamdenoise.denoisers.tiles import seconds_per_pixel
+from streamdenoise.devices import find_device
+from streamdenoise.errors import DenoiseError
+from streamdenoise.frames import FrameFormat
+from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
+from streamdenoise.models.dncnn import DnCNN
+from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.rednet import REDNet
+from streamdenoise.models.stream import StreamNet
+from streamdenoise.models.weights import architecture_of, read_network
+from streamdenoise.settings import Settings
+
+
+class Model:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.device = find_device(settings.device)
+        self.file = settings.weights or weights_file(settings.model)
+        self.name = Path(settings.weights or settings.model).name
+        network = read_network(self.file)
+        architecture = architecture_of(network)
+        if settings.weights and "model" in settings.model_fields_set:
+            named = CATALOGUE.get(settings.model)
+            if named is None or named.architecture != architecture:
+                raise DenoiseError(
+                    f"{self.file} holds {architecture} weights, not {settings.model}"
+                )
+        self.takes_sigma = isinstance(network, FrameNet) and network.takes_sigma
+        if settings.sigma is not None and not self.takes_sigma:
+            raise DenoiseError(f"{self.name} finds the noise level by itself and takes no sigma")
+        if settings.passes:
+            if not isinstance(network, REDNet):
+                raise DenoiseError(f"passes are for rrednet and rednet, not {self.name}")
+            network.shape["passes"] = settings.passes
+        self.network = network.merged() if isinstance(network, DnCNN) else network
+        self.network.eval().requires_grad_(False)
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @functools.cached_property
+    def delay(self) -> int:
+        return self.denoiser(FrameFormat(1, 1, "grey")).delay
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.file.parent == SHIPPED
+
+    def with_strength(self, strength: float) -> Self:
+        """Another model that shares this one's network."""
+        other = copy.copy(self)
+        other.settings = self.settings.model_copy(update={"strength": strength})
+        return other
+
+    def summary(self) -> dict[str, Any]:
+        return {"model": self.name, "strength": self.settings.strength, "device": str(self.device)}
+
+    def slowness_warning(self, work: list[tuple[FrameFormat, int]]) -> str | None:
+        """How long a heavy model will take on a CPU, for so many frames of each format."""
+        if isinstance(self.network, StreamNet) or self.device.type != "cpu":
+            return None
+        # A grey network runs once on each plane.
+        runs = 3 // self.network.channels
+        pixels = sum(f.width * f.height * n * min(len(f.plane_shapes), runs) for f, n in work)
+        duration = humanize.naturaldelta(max(pixels * self.seconds_per_pixel, 1))
+        return f"{self.name} is heavy for a CPU: this will take roughly {duration}"
+
+    @functools.cached_property
+    def seconds_per_pixel(self) -> float:
+        assert isinstance(self.network, FrameNet)
+        return seconds_per_pixel(self.network)
+
+    def denoiser(self, frame_format: FrameFormat) -> Denoiser:
+        if frame_format.interlaced:
+            return FieldDenoiser(frame_format, self.denoiser)
+        if isinstance(self.network, StreamNet):
+            return StreamDenoiser(self.network, frame_format, self.settings, self.device)
+        return FrameDenoiser(self.network, frame_format, self.settings, self.device)

@@ -1,0 +1,48 @@
+"""Choosing where, and in what precision, networks run."""
+
+import os
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+
+from streamdenoise.errors import DenoiseError
+
+
+def find_device(name: str) -> torch.device:
+    """`name` is auto, cpu, cuda or cuda:N."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device(name)
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    index = int(name.partition(":")[2] or (torch.cuda.current_device() if count else 0))
+    if index >= count:
+        found = f"only {count} CUDA device(s)" if count else "no CUDA device"
+        raise DenoiseError(f"cannot use {name}: PyTorch finds {found}; try --device cpu")
+    return torch.device("cuda", index)
+
+
+def fastest_precision(device: torch.device, *, wide_range: bool = False) -> torch.dtype:
+    """`wide_range` rules out float16, whose small exponent some networks overflow."""
+    if device.type == "cuda":
+        if not wide_range:
+            return torch.float16
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        # Without these instructions oneDNN emulates bfloat16, more slowly than float32.
+        held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("AVX2", "SSE"))
+        native = torch.cpu._is_avx512_bf16_supported() and not held_back
+    return torch.bfloat16 if native else torch.float32
+
+
+def running_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    if precision == torch.float32:
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, precision)
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """From pinned memory, the copy to a GPU does not make the host wait."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

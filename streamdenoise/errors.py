@@ -1,0 +1,24 @@
+"""The exceptions that the package raises on purpose."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class DenoiseError(Exception):
+    """A problem that the user can act on. Its message is one line that names the cause."""
+
+
+class NotVideoError(DenoiseError):
+    """The input is a whole file of some other kind."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's refusals, such as a full disk, into a `DenoiseError`."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise DenoiseError(f"cannot write {path}: {cause}") from error

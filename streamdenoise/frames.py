@@ -1,0 +1,77 @@
+"""Frames as planar tensors, and the arithmetic between their samples and 8-bit levels."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamdenoise.colour import BT709
+
+# Two-dimensional planes: grey; or Y, U and V; or R, G and B.
+Planes = tuple[Tensor, ...]
+
+
+class Frame(NamedTuple):
+    planes: Planes
+    # The same samples in main memory, where optical flow is computed.
+    host: Planes
+
+
+@dataclass(frozen=True)
+class FrameFormat:
+    width: int
+    height: int
+    layout: Literal["grey", "yuv", "rgb"]
+    # None means float32 samples in 8-bit levels, which are neither rounded nor clipped.
+    depth: int | None = 8
+    # Luma samples to each chroma sample, down and across: 1 or 2.
+    chroma_step: tuple[int, int] = (1, 1)
+    full_range: bool = True
+    luma_shares: tuple[float, float] = BT709
+    interlaced: bool = False
+
+    @property
+    def plane_shapes(self) -> list[tuple[int, int]]:
+        down, across = self.chroma_step
+        chroma = (-(-self.height // down), -(-self.width // across))
+        return [(self.height, self.width), *[chroma] * (0 if self.layout == "grey" else 2)]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return {None: torch.float32, 8: torch.uint8}.get(self.depth, torch.uint16)
+
+    @property
+    def samples_per_level(self) -> int:
+        return 1 << ((self.depth or 8) - 8)
+
+    def to_levels(self, plane: Tensor, out: Tensor | None = None) -> Tensor:
+        """A float32 copy of `plane`, in 8-bit levels."""
+        levels = plane.to(torch.float32, copy=True) if out is None else out.copy_(plane)
+        return levels if self.samples_per_level == 1 else levels.div_(self.samples_per_level)
+
+    def to_samples(self, levels: Tensor) -> Tensor:
+        """A new plane of this format's type."""
+        if self.depth is None:
+            return levels.clone()
+        if self.samples_per_level > 1:
+            levels = levels * self.samples_per_level
+        return levels.clamp(0, (1 << self.depth) - 1).round_().to(self.dtype)
+
+    def brightness(self, frame: Frame) -> np.ndarray:
+        """An 8-bit grey picture of the frame, in main memory."""
+        plane = frame.host[1 if self.layout == "rgb" else 0]
+        if self.depth != 8:
+            plane = self.to_levels(plane).clamp_(0, 255).to(torch.uint8)
+        return plane.numpy()
+
+
+def transform(planes: Tensor, affine: np.ndarray) -> Tensor:
+    """(channels, height, width) through a colour matrix whose last column is an offset."""
+    result = planes.new_empty(len(affine), *planes.shape[1:])
+    for target, (*weights, offset) in zip(result, affine.tolist(), strict=True):
+        target.fill_(offset)
+        for plane, weight in zip(planes, weights, strict=True):
+            target.add_(plane, alpha=weight)
+    return result

@@ -1,0 +1,216 @@
+"""Choosing an encoder that keeps a track's format, and feeding it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+import av
+import numpy as np
+from av.codec.context import Flags
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+
+from streamdenoise.errors import DenoiseError
+from streamdenoise.frames import Planes
+from streamdenoise.media.containers import Container
+from streamdenoise.media.video import Picture, VideoTrack, plane_views
+from streamdenoise.settings import Settings
+
+ENCODER_NAMES = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "vp9": "libvpx-vp9"}
+ENCODER_NAMES |= {"av1": "libsvtav1"}
+X26X = ("libx264", "libx264rgb", "libx265")
+X26X_PRESETS = (
+    "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()
+)
+ALWAYS_LOSSLESS = {"ffv1", "png", "tiff", "bmp", "rawvideo", "utvideo", "ffvhuff", "huffyuv"}
+ANY_SIZE = ALWAYS_LOSSLESS | {"libvpx-vp9", "mjpeg", "libwebp"}
+# x265 fails, some of the time, on pictures smaller than one of its blocks.
+SMALLEST_X265_SIDE = 64
+# Other layouts of the very same samples, for encoders that do not take the planar one.
+SAME_SAMPLES = {
+    "gbrp": ["rgb24", "bgr24", "bgr0", "bgra"],
+    "gbrap": ["rgba", "bgra"],
+    "gbrp16le": ["rgb48be", "rgb48le"],
+    "gbrap16le": ["rgba64be", "rgba64le"],
+    "gray16le": ["gray16be"],
+    **{f"yuvj{sampling}p": [f"yuv{sampling}p"] for sampling in (420, 422, 444)},
+}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How one track is encoded. Encoders made from the same one write the same header."""
+
+    track: VideoTrack
+    codec: str
+    pixel_format: str
+    width: int
+    height: int
+    options: dict[str, str]
+    global_header: bool
+    side_by_side: bool
+
+    def configure(self, encoder: VideoCodecContext) -> None:
+        track = self.track
+        encoder.width, encoder.height, encoder.pix_fmt = self.width, self.height, self.pixel_format
+        encoder.time_base, encoder.framerate = track.time_base, track.rate
+        encoder.options, encoder.bit_rate, encoder.thread_type = dict(self.options), 0, "AUTO"
+        for tag, value in track.colour.items():
+            setattr(encoder, tag, value)
+        if track.aspect:
+            encoder.sample_aspect_ratio = track.aspect
+        if track.format.interlaced:
+            encoder.field_order = track.field_order
+            if self.codec != "libx265":
+                encoder.flags |= Flags.interlaced_dct | Flags.interlaced_me
+        if self.global_header:
+            encoder.flags |= Flags.global_header
+
+    def open(self) -> VideoCodecContext:
+        encoder = cast(VideoCodecContext, av.CodecContext.create(self.codec, "w"))
+        self.configure(encoder)
+        encoder.open()
+        return encoder
+
+    def frame_for(self, picture: Picture, denoised: Planes) -> av.VideoFrame:
+        """The picture's own frame, for its flags and side data, with the denoised samples in it."""
+        originals = plane_views(picture.frame)
+        planes = [plane.numpy() for plane in denoised] + originals[3:]
+        if self.side_by_side:
+            sizes = _plane_sizes(self.track, self.width // 2, self.height)
+            halves = zip(originals, planes, sizes, strict=True)
+            planes = [np.hstack([_padded(a, size), _padded(b, size)]) for a, b, size in halves]
+        frame = picture.frame.reformat(self.width, self.height, interpolation="POINT")
+        frame.make_writable()
+        for target, plane in zip(plane_views(frame), planes, strict=True):
+            target[:] = _padded(plane, target.shape)
+        frame.pict_type = PictureType.NONE
+        return frame if frame.format.name == self.pixel_format else self._repacked(frame)
+
+    def _repacked(self, frame: av.VideoFrame) -> av.VideoFrame:
+        colour_range = self.track.colour["color_range"]
+        return frame.reformat(
+            format=self.pixel_format, src_color_range=colour_range, dst_color_range=colour_range
+        )
+
+    def notes(self) -> list[str]:
+        width, height = self.track.format.width, self.track.format.height
+        if self.side_by_side or (self.width, self.height) == (width, height):
+            return []
+        return [f"{width}x{height} is padded to {self.width}x{self.height}, as {self.codec} needs"]
+
+
+def choose_encoding(track: VideoTrack, container: Container, settings: Settings) -> Encoding:
+    """The first encoder that the container takes and that opens with the track's own format."""
+    if settings.codec:
+        codecs = [_named_encoder(settings.codec, container, settings)]
+    else:
+        codecs = [codec for codec in _usual_encoders(track, settings) if container.holds(codec)]
+    for codec in codecs:
+        for encoding in _ways_to_encode(codec, track, container, settings):
+            try:
+                encoding.open()
+            except (av.FFmpegError, ValueError):
+                continue
+            return encoding
+    what = f"{track.format.width}x{track.format.height} {track.pixel_format}"
+    if settings.codec:
+        raise DenoiseError(f"{codecs[0]} cannot encode {what} here; leave out --codec")
+    raise DenoiseError(f"{container.name} cannot hold {what}; write to .mkv instead")
+
+
+def _named_encoder(name: str, container: Container, settings: Settings) -> str:
+    codec = ENCODER_NAMES.get(name.lower(), name)
+    try:
+        is_video = av.Codec(codec, "w").type == "video"
+    except ValueError:
+        is_video = False
+    if not is_video:
+        raise DenoiseError(f"there is no video encoder {name!r}; try h264, hevc, vp9, av1 or ffv1")
+    if not container.holds(codec):
+        raise DenoiseError(f"{container.name} cannot hold {name}; write to .mkv instead")
+    if settings.lossless and codec not in {*X26X, "libvpx-vp9", *ALWAYS_LOSSLESS}:
+        raise DenoiseError(f"{name} has no lossless mode; try h264, hevc or ffv1")
+    return codec
+
+
+def _usual_encoders(track: VideoTrack, settings: Settings) -> list[str]:
+    frame_format = track.format
+    codecs = ["libx264", "libx264rgb", "libx265", "libvpx-vp9", "ffv1"]
+    # Players take ten bits and grey in HEVC but seldom in H.264. x265 cannot interlace.
+    if (frame_format.depth != 8 or frame_format.layout == "grey") and not frame_format.interlaced:
+        codecs.insert(0, "libx265")
+    # Padding would not be the same picture, and FFmpeg decodes grey H.264 as colour.
+    unpadded = _even_size(track) == (frame_format.width, frame_format.height)
+    if settings.lossless and (not unpadded or frame_format.layout == "grey"):
+        codecs.insert(0, "ffv1")
+    return codecs
+
+
+def _ways_to_encode(
+    codec: str, track: VideoTrack, container: Container, settings: Settings
+) -> Iterator[Encoding]:
+    exact = codec in ANY_SIZE and not settings.side_by_side
+    width, height = (track.format.width, track.format.height) if exact else _even_size(track)
+    width *= 2 if settings.side_by_side else 1
+    if codec == "libx265" and min(width, height) < SMALLEST_X265_SIDE:
+        return
+    taken = {form.name for form in av.Codec(codec, "w").video_formats or []}
+    for name in [track.pixel_format, *SAME_SAMPLES.get(track.pixel_format, [])]:
+        if name in taken or not taken:
+            options = _options(codec, track, settings)
+            details = (options, container.global_header, settings.side_by_side)
+            yield Encoding(track, codec, name, width, height, *details)
+
+
+def _options(codec: str, track: VideoTrack, settings: Settings) -> dict[str, str]:
+    if codec in ALWAYS_LOSSLESS:
+        return (
+            {"level": "3" if min(track.format.plane_shapes[-1]) > 8 else "1"}
+            if codec == "ffv1"
+            else {}
+        )
+    if codec == "libvpx-vp9":
+        quality = {"lossless": "1"} if settings.lossless else {"crf": str(round(settings.crf))}
+        return quality | {"cpu-used": "4", "row-mt": "1"}
+    if codec not in X26X:
+        return _constant_quality(codec, settings)
+    if settings.preset not in X26X_PRESETS:
+        raise DenoiseError(f"preset {settings.preset!r} is not one of {', '.join(X26X_PRESETS)}")
+    parameters: dict[str, Any] = {}
+    names = {"display": "mastering-display", "light": "cll"}
+    options = {"preset": settings.preset, "crf": f"{settings.crf:g}"}
+    if codec == "libx265":
+        names = {"display": "master-display", "light": "max-cll"}
+        parameters = {"log-level": "none", "lossless": int(settings.lossless)}
+    elif settings.lossless:
+        options = {"preset": settings.preset, "qp": "0"}
+    parameters |= {names[key]: value for key, value in (track.hdr or {}).items()}
+    joined = ":".join(f"{key}={value}" for key, value in parameters.items())
+    return options | {"x265-params" if codec == "libx265" else "x264-params": joined}
+
+
+def _constant_quality(codec: str, settings: Settings) -> dict[str, str]:
+    """Other encoders default to a low bit rate, so each is given the nearest thing to a CRF."""
+    preset = {} if settings.preset in X26X_PRESETS else {"preset": settings.preset}
+    if codec in ("mjpeg", "mpeg4", "mpeg2video"):
+        quantiser = str(min(max(round(2 ** ((settings.crf - 12) / 6)), 1), 31))
+        return {"qmin": quantiser, "qmax": quantiser}
+    return preset | dict.fromkeys(("crf", "cq", "global_quality"), str(round(settings.crf)))
+
+
+def _even_size(track: VideoTrack) -> tuple[int, int]:
+    down, across = track.format.chroma_step
+    down *= 2 if track.format.interlaced else 1
+    width, height = track.format.width, track.format.height
+    return width + -width % across, height + -height % down
+
+
+def _plane_sizes(track: VideoTrack, width: int, height: int) -> list[tuple[int, int]]:
+    components = av.VideoFormat(track.pixel_format, width, height).components
+    return [(component.height, component.width) for component in components]
+
+
+def _padded(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    missing = [(0, wanted - side) for wanted, side in zip(shape, plane.shape, strict=True)]
+    return plane if plane.shape == shape else np.pad(plane, missing, "edge")

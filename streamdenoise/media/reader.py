@@ -1,0 +1,173 @@
+"""A recording as a stream of pictures, and of the packets that only pass through."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+import av
+from av.stream import Disposition, Stream
+from av.video.stream import VideoStream
+
+from streamdenoise.errors import DenoiseError, NotVideoError
+from streamdenoise.media.decoding import Span, TrackDecoder, decode
+from streamdenoise.media.findings import Findings
+from streamdenoise.media.opening import check_size, open_input, unreadable
+from streamdenoise.media.timeline import LONGEST_GAP_SECONDS, Timeline
+from streamdenoise.media.video import Picture, VideoTrack
+
+# How much is read in search of each video track's first frame.
+MOST_PROBE_BYTES = 256 * 2**20
+# These count from an arbitrary moment, so their start becomes zero. Others keep their times.
+FREE_RUNNING_CLOCKS = {"mpegts", "mpeg", "flv", "dhav"}
+USUAL_RATE, HIGHEST_RATE = Fraction(25), 1000
+
+
+class Reader:
+    """Read it once: by iterating, or through `packets` or `frame_times`."""
+
+    def __init__(self, path: Path, span: Span | None = None, *, video_only: bool = False) -> None:
+        self.path, self.span, self._video_only = path, span or Span(), video_only
+        self.container = open_input(path)
+        self.videos: dict[int, VideoTrack] = {}
+        self.findings = Findings()
+        start = Fraction(self.container.start_time or 0, av.time_base)
+        free_running = self.container.format.name in FREE_RUNNING_CLOCKS
+        self.origin = start if free_running or start > LONGEST_GAP_SECONDS else Fraction(0)
+        self._timeline = Timeline(self.origin)
+        self._decode_lags: dict[int, int | None] = {}
+        self._packets = self._demux()
+        try:
+            self._probe()
+        except BaseException:
+            self.container.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.container.close()
+
+    @property
+    def other_streams(self) -> list[Stream]:
+        return [stream for stream in self.container.streams if stream.index not in self.videos]
+
+    def __iter__(self) -> "Iterator[Picture | av.Packet[Any]]":
+        decoders = {
+            index: TrackDecoder(
+                self._video_stream(index), track, self.span, self._decode_lags[index], self.findings
+            )
+            for index, track in self.videos.items()
+        }
+        sounds = set() if self._video_only else {s.index for s in self.container.streams.audio}
+        for packet in self._packets:
+            index = packet.stream.index
+            if index in decoders:
+                yield from decoders[index].push(packet)
+            elif not self._video_only and self.in_span(packet):
+                yield packet
+            elif (packet.pts or 0) >= self.span.ticks(packet.time_base)[1]:
+                sounds.discard(index)
+            if not sounds and all(decoder.finished for decoder in decoders.values()):
+                break
+        for decoder in decoders.values():
+            yield from decoder.push(None)
+
+    def packets(self) -> "Iterator[av.Packet[Any]]":
+        """Every packet, undecoded, on the mended timeline."""
+        return self._packets
+
+    def frame_times(self) -> dict[int, list[Fraction]]:
+        """Roughly when each track's frames in the span fall, in order, without decoding any."""
+        times: dict[int, list[Fraction]] = {index: [] for index in self.videos}
+        counts = dict.fromkeys(self.videos, 0)
+        for packet in self._packets:
+            if (index := packet.stream.index) in times:
+                stated = packet.dts if packet.pts is None else packet.pts
+                counted = counts[index] / self.videos[index].rate
+                counts[index] += 1
+                time = counted if stated is None else stated * packet.time_base
+                if time in self.span and not packet.is_discard:
+                    times[index].append(time)
+        return {index: sorted(track) for index, track in times.items()}
+
+    def in_span(self, packet: "av.Packet[Any]") -> bool:
+        start, end = self.span.ticks(packet.time_base)
+        time = packet.dts if packet.pts is None else packet.pts
+        return time is None or (start < time + (packet.duration or 1) and time < end)
+
+    def _video_stream(self, index: int) -> VideoStream:
+        return next(stream for stream in self.container.streams.video if stream.index == index)
+
+    def _demux(self) -> "Iterator[av.Packet[Any]]":
+        counts = dict.fromkeys(range(len(self.container.streams)), 0)
+        self.findings.jumps, reached = self._timeline.jumps, 0.0
+        try:
+            for packet in self.container.demux():
+                if packet.size:
+                    counts[packet.stream.index] += 1
+                    self._timeline.mend(packet)
+                    reached = max(
+                        reached, float((packet.pts or packet.dts or 0) * packet.time_base)
+                    )
+                    yield packet
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise DenoiseError(f"{self.path}: cannot read past {reached:.1f} s: {cause}") from error
+        except av.FFmpegError:
+            self.findings.cut_short_seconds = reached
+        for index in self.videos:
+            if counts[index] < len(self.container.streams[index].index_entries):
+                self.findings.cut_short_seconds = reached
+
+    def _probe(self) -> None:
+        """Describe each video track from its first frame, and put the packets back."""
+        streams = [
+            s for s in self.container.streams.video if not s.disposition & Disposition.attached_pic
+        ]
+        if not streams:
+            if self.container.streams.audio:
+                raise NotVideoError(f"{self.path}: the file has sound but no video track")
+            raise unreadable(self.path, "the file has no video track")
+        pending = {stream.index: stream for stream in streams if stream.codec_context is not None}
+        first_packets: dict[int, av.Packet[Any]] = {}
+        read, size = [], 0
+        for packet in self._packets if pending else ():
+            read.append(packet)
+            size += packet.size
+            if (stream := pending.get(packet.stream.index)) is not None:
+                first_packets.setdefault(stream.index, packet)
+                if frames := decode(stream, packet):
+                    self._describe(
+                        pending.pop(stream.index), frames[0], first_packets[stream.index]
+                    )
+            if not pending or size > MOST_PROBE_BYTES:
+                break
+        for index, stream in pending.items():
+            if index in first_packets and (frames := decode(stream, None)):
+                self._describe(stream, frames[0], first_packets[index])
+        if not self.videos:
+            raise unreadable(self.path, "no frame of its video can be decoded")
+        self.videos = dict(sorted(self.videos.items()))
+        self._packets = itertools.chain(read, self._packets)
+
+    def _describe(self, stream: VideoStream, frame: av.VideoFrame, first: "av.Packet[Any]") -> None:
+        check_size(frame.width, frame.height, self.path)
+        rates = (stream.guessed_rate, stream.average_rate, USUAL_RATE)
+        if stream.frames and stream.average_rate:
+            rates = (stream.average_rate, *rates)  # type: ignore[assignment]
+        self.videos[stream.index] = VideoTrack.describe(
+            frame,
+            first.time_base,
+            next(rate for rate in rates if rate and rate <= HIGHEST_RATE),
+            aspect=stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio,
+            field_order=stream.codec_context.field_order,
+        )
+        # AVI and raw streams have no presentation times, only the order of their packets.
+        untimed = first.pts is None or self.container.format.name == "avi"
+        lag = 0 if frame.dts is None or first.dts is None else frame.dts - first.dts
+        self._decode_lags[stream.index] = lag if untimed else None
+        stream.codec_context.flush_buffers()

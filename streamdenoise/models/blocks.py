@@ -1,0 +1,69 @@
+"""4:2:0 pictures as grids of blocks, the form in which the stream models see them.
+
+A block is 4x4 luma samples and the 2x2 pairs of U and V beneath them: 24 channels, or six rows of
+four values. Moving each row as one 16-byte number is what makes packing cheap.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+BLOCK_SIDE = 4
+BLOCK_CHANNELS = 24
+LUMA_CHANNELS = 16
+
+
+def pack(luma: Tensor, chroma: Tensor) -> Tensor:
+    """Float32 (batch, 1, H, W) and (batch, 2, H/2, W/2) as (batch, 24, H/4, W/4)."""
+    blocks: Tensor = _Pack.apply(luma, chroma)
+    return blocks
+
+
+def unpack(blocks: Tensor) -> tuple[Tensor, Tensor]:
+    planes: tuple[Tensor, Tensor] = _Unpack.apply(blocks)
+    return planes
+
+
+def _rows_of_planes(luma: Tensor, chroma: Tensor) -> list[Tensor]:
+    luma_rows, chroma_rows = (
+        plane.permute(0, 2, 3, 1).flatten(2).contiguous().view(torch.complex128)
+        for plane in (luma, chroma)
+    )
+    return [luma_rows[:, row::4] for row in range(4)] + [chroma_rows[:, row::2] for row in range(2)]
+
+
+def _rows_of_blocks(blocks: Tensor) -> tuple[Tensor, ...]:
+    return blocks.permute(0, 2, 3, 1).contiguous().view(torch.complex128).unbind(3)
+
+
+def _empty(like: Tensor, channels: int, height: int, width: int) -> Tensor:
+    return like.new_empty(len(like), height, width, channels).permute(0, 3, 1, 2)
+
+
+class _Pack(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, luma: Tensor, chroma: Tensor) -> Tensor:
+        blocks = _empty(luma, BLOCK_CHANNELS, luma.shape[2] // 4, luma.shape[3] // 4)
+        for target, row in zip(_rows_of_blocks(blocks), _rows_of_planes(luma, chroma), strict=True):
+            target.copy_(row)
+        return blocks
+
+    @staticmethod
+    def backward(_: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        return unpack(*gradients)
+
+
+class _Unpack(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, blocks: Tensor) -> tuple[Tensor, Tensor]:
+        height, width = blocks.shape[2:]
+        luma = _empty(blocks, 1, height * 4, width * 4)
+        chroma = _empty(blocks, 2, height * 2, width * 2)
+        for target, row in zip(_rows_of_planes(luma, chroma), _rows_of_blocks(blocks), strict=True):
+            target.copy_(row)
+        return luma, chroma
+
+    @staticmethod
+    def backward(_: Any, *gradients: Tensor) -> Tensor:
+        return pack(*gradients)

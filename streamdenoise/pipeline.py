@@ -1,0 +1,123 @@
+"""Reader, ring, denoiser and writer, overlapped on threads.
+
+The reader and the writer get a thread each, and the denoiser runs on the caller's, where Ctrl-C
+arrives. Whatever is not a picture, such as sound, travels the same way untouched.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+
+from streamdenoise.channel import BrokenOffError, Channel
+from streamdenoise.denoisers.model import Model
+from streamdenoise.frames import Planes
+from streamdenoise.media.video import Picture, VideoTrack
+from streamdenoise.ring import Download, Ring, Slot
+
+# Slots beyond the denoiser's own window, which let the reader run ahead.
+SPARE_SLOTS = 3
+READ_AHEAD_ITEMS, WRITE_BEHIND_ITEMS = 64, 4
+# One sample in this many, each way, is enough to measure what was removed. It is odd so that the
+# samples do not all fall on the same place in a codec's blocks.
+MEASURING_STRIDE = 5
+END = object()
+
+
+class Source(Protocol):
+    @property
+    def videos(self) -> Mapping[int, VideoTrack]: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Sink(Protocol):
+    def write_picture(self, picture: Picture, denoised: Planes) -> None: ...
+    def write_packet(self, packet: Any) -> None: ...
+
+
+@dataclass
+class _Lane:
+    """One video track's way through the denoiser."""
+
+    model: Model
+    track: VideoTrack
+    waiting: deque[tuple[Picture, Slot]] = field(default_factory=deque)
+
+    def __post_init__(self) -> None:
+        self.denoiser = self.model.denoiser(self.track.format)
+        self.ring = Ring(self.track.format, self.denoiser.delay + SPARE_SLOTS, self.model.device)
+
+
+def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[], None]) -> None:
+    """Returns when all is written. The first error in any stage stops the others and is raised."""
+    lanes = {index: _Lane(model, track) for index, track in source.videos.items()}
+    read: Channel[Any] = Channel(READ_AHEAD_ITEMS)
+    denoised: Channel[Any] = Channel(WRITE_BEHIND_ITEMS)
+    errors: list[BaseException] = []
+
+    def reader() -> None:
+        for item in source:
+            is_picture = isinstance(item, Picture)
+            read.put((item, lanes[item.track].ring.fill(item.planes) if is_picture else None))
+        read.put(END)
+
+    def hand_on(lane: _Lane, results: list[Planes]) -> None:
+        for planes in results:
+            picture, slot = lane.waiting.popleft()
+            lane.ring.release(slot)
+            denoised.put((picture, Download(planes)))
+
+    def denoiser() -> None:
+        for item, slot in iter(read.get, END):
+            if slot is None:
+                denoised.put((item, None))
+                continue
+            lane = lanes[item.track]
+            lane.waiting.append((item, slot))
+            hand_on(lane, lane.denoiser.push(lane.ring.read(slot)))
+        for lane in lanes.values():
+            hand_on(lane, lane.denoiser.flush())
+        denoised.put(END)
+
+    def writer() -> None:
+        for item, download in iter(denoised.get, END):
+            if download is None:
+                sink.write_packet(item)
+            elif item.wanted:
+                planes = download.wait()
+                item.removed = _mean_square_change(item, planes, lanes[item.track].track)
+                sink.write_picture(item, planes)
+                on_frame()
+
+    def guarded(stage: Callable[[], None]) -> None:
+        try:
+            with torch.inference_mode():
+                stage()
+        except BrokenOffError:
+            pass
+        except BaseException as error:
+            errors.append(error)
+            for channel in (read, denoised, *(lane.ring.free for lane in lanes.values())):
+                channel.break_off()
+
+    threads = [threading.Thread(target=guarded, args=[stage]) for stage in (reader, writer)]
+    for thread in threads:
+        thread.start()
+    guarded(denoiser)
+    for thread in threads:
+        # Even after Ctrl-C each thread must end before its file is closed beneath it.
+        while thread.is_alive():
+            guarded(thread.join)
+    if errors:
+        raise errors[0]
+
+
+def _mean_square_change(picture: Picture, denoised: Planes, track: VideoTrack) -> float:
+    before, after = (
+        planes[0].numpy()[::MEASURING_STRIDE, ::MEASURING_STRIDE].astype("f4")
+        for planes in (picture.planes, denoised)
+    )
+    return float(((before - after) ** 2).mean()) / track.format.samples_per_level**2

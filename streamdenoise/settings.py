@@ -1,0 +1,67 @@
+"""The settings of a run, whether they come from flags, a TOML file or the API."""
+
+import datetime
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from streamdenoise.config_files import Table, read_toml
+
+
+def _device_name(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ValueError(f"should be auto, cpu, cuda or cuda:N, not {name!r}")
+    return name
+
+
+def _seconds(time: Any) -> Any:
+    """Seconds as they are, or from [HOURS:]MINUTES:SECONDS."""
+    if isinstance(time, datetime.time):
+        time = time.isoformat()
+    if not isinstance(time, str):
+        return time
+    if not re.fullmatch(r"(\d+:){0,2}\d*\.?\d+", time):
+        raise ValueError(
+            f"should be seconds, such as 90.5, or a time, such as 1:30.5, not {time!r}"
+        )
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":"))))
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+DeviceName = Annotated[str, BeforeValidator(str), AfterValidator(_device_name)]
+
+
+class Settings(Table):
+    """configs/default.toml explains each key."""
+
+    model: Annotated[str, BeforeValidator(str)] = "fast"
+    weights: Path | None = None
+    strength: float = Field(1, ge=0, le=2)
+    temporal: bool = True
+    sigma: float | None = Field(None, ge=0, le=255)
+    radius: int = Field(2, ge=0, le=8)
+    passes: int | None = Field(None, ge=1, le=8)
+    device: DeviceName = "auto"
+
+    codec: str | None = None
+    crf: float = Field(20, ge=0, le=51)
+    preset: str = "veryfast"
+    lossless: bool = False
+    side_by_side: bool = False
+
+    start: Seconds | None = Field(None, ge=0)
+    duration: Seconds | None = Field(None, gt=0)
+    overwrite: bool = False
+    jobs: int = Field(1, ge=1, le=256)
+    scheduler: str | None = None
+
+    @classmethod
+    def from_options(cls, config: str | Path | None = None, **options: Any) -> Self:
+        """The defaults, overridden by the `config` file and then by each option that is not None."""
+        stored = {}
+        if config is not None:
+            stored = read_toml(Path(config))
+            cls.checked(stored, Path(config))
+        return cls.checked(stored | {key: val for key, val in options.items() if val is not None})

@@ -1,0 +1,1 @@
+"""Motion between frames: optical flow, scene cuts and warping."""

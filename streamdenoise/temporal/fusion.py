@@ -1,0 +1,127 @@
+"""Temporal fusion: each noisy frame averaged with its neighbours, wherever they match it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from streamdenoise.devices import upload
+from streamdenoise.temporal.motion import MotionEstimator
+from streamdenoise.temporal.noise import NoiseTracker, local_mean, noise_curve
+from streamdenoise.temporal.warp import warp
+
+# A neighbour is compared over this many half-size pixels each way: by the power of its difference,
+# which shows misplaced detail, and by the mean, which shows a faint object or a change of light.
+MATCH_WINDOW = 5
+# How far past what noise explains each of the two may go, and how fast the weight then falls.
+POWER_ALLOWANCE, POWER_PENALTY = 1.2, 2.0
+MEAN_ALLOWANCE, MEAN_PENALTY = 2.0, 0.25
+# Even clean video is rounded to whole levels.
+LEAST_SIGMA = 0.5 / 255
+
+
+class Fused(NamedTuple):
+    """Float32 (1, channels, height, width) pictures, and the sigma left at each pixel."""
+
+    original: Tensor
+    picture: Tensor
+    sigma: Tensor
+
+
+@dataclass
+class _Neighbour:
+    picture: Tensor
+    sigma: Tensor
+    thumbnail: np.ndarray
+    # The flow to the frame before (-1) and after (1). There is none across a cut.
+    flows: dict[int, Tensor]
+
+
+class Fusion:
+    """Gives each frame back `radius` frames later. A `sigma` overrides the estimated one."""
+
+    def __init__(self, radius: int, sigma: float | None = None) -> None:
+        self._radius, self._sigma = radius, sigma
+        self._motion, self._noise = MotionEstimator(), NoiseTracker()
+        self._window: list[_Neighbour] = []
+        self._waiting = 0
+
+    def push(self, picture: Tensor, brightness: np.ndarray) -> list[Fused]:
+        thumbnail, flows = self._motion.thumbnail(brightness), {}
+        if self._window and self._radius:
+            last = self._window[-1]
+            back = self._motion.between(thumbnail, last.thumbnail)
+            if not back.cut:
+                forth = self._motion.between(last.thumbnail, thumbnail)
+                flows[-1], last.flows[1] = (
+                    upload(m.flow, picture.device)[None] for m in (back, forth)
+                )
+        if self._sigma is None:
+            sigma = self._noise.follow(picture, afresh=not flows)
+        else:
+            sigma = torch.full_like(picture[:, :1], self._sigma)
+        self._window.append(_Neighbour(picture, sigma, thumbnail, flows))
+        del self._window[: -2 * self._radius - 1]
+        self._waiting += 1
+        return [self._next()] if self._waiting > self._radius else []
+
+    def flush(self) -> list[Fused]:
+        results = [self._next() for _ in range(self._waiting)]
+        self._window.clear()
+        return results
+
+    def _next(self) -> Fused:
+        index = len(self._window) - self._waiting
+        self._waiting -= 1
+        picture, sigma = self._window[index].picture, self._window[index].sigma
+        differences = [warped.sub_(picture) for warped in self._warped_neighbours(index)]
+        if not differences:
+            return Fused(picture, picture, sigma)
+        variance = _halved(sigma).clamp_(min=LEAST_SIGMA).square_()
+        weights = torch.cat([_weight(difference, variance) for difference in differences], 1)
+        weights = functional.interpolate(weights, picture.shape[2:], mode="bilinear")
+        total = weights.sum(1, keepdim=True).add_(1)
+        fused = picture.clone()
+        for difference, weight in zip(differences, (weights / total).split(1, 1), strict=True):
+            fused.addcmul_(difference, weight)
+        averaged_away = 1 - (weights.square().sum(1, keepdim=True) + 1) / total.square()
+        # An encoder that skips blocks repeats their noise, which averaging then leaves in place.
+        # So the weights only say where noise went; how much went is measured.
+        before, after = (noise_curve(x).square().mean() for x in (picture, fused))
+        achieved = ((1 - after / (before + 1e-12)) / (averaged_away.mean() + 1e-6)).clamp(0, 1)
+        return Fused(picture, fused, sigma * (1 - achieved * averaged_away).sqrt_())
+
+    def _warped_neighbours(self, index: int) -> Iterator[Tensor]:
+        for direction in (-1, 1):
+            place, flow = index, None
+            while abs(place - index) < self._radius and direction in self._window[place].flows:
+                step = self._window[place].flows[direction]
+                # Flows are chained, so that each is computed once however many frames use it.
+                flow = step if flow is None else flow + _moved(step, flow)
+                place += direction
+                yield warp(self._window[place].picture, flow, bicubic=True)
+
+
+def _weight(difference: Tensor, variance: Tensor) -> Tensor:
+    """From 1, where noise explains a neighbour's difference, towards 0 at an occlusion."""
+    # Two frames' noise doubles the variance, and halving the size quarters it.
+    halved = _halved(difference).contiguous() / (variance / 2).sqrt()
+    power = local_mean(halved.square().mean(1, keepdim=True), MATCH_WINDOW)
+    mean = local_mean(halved, MATCH_WINDOW).square().mean(1, keepdim=True) * MATCH_WINDOW**2
+    excess = (
+        POWER_PENALTY * (power - POWER_ALLOWANCE).relu()
+        + MEAN_PENALTY * (mean - MEAN_ALLOWANCE).relu()
+    )
+    return (-excess).exp()
+
+
+def _halved(values: Tensor) -> Tensor:
+    return functional.avg_pool2d(values, 2, ceil_mode=True)
+
+
+def _moved(step: Tensor, flow: Tensor) -> Tensor:
+    return warp(step.permute(0, 3, 1, 2), flow).permute(0, 2, 3, 1)

@@ -1,0 +1,1 @@
+"""Simulated camera footage, and the loop that learns from it."""

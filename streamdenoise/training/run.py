@@ -1,0 +1,87 @@
+"""From a config to trained weights."""
+
+import math
+
+import torch
+from rich.progress import Progress
+
+from streamdenoise.devices import find_device
+from streamdenoise.errors import DenoiseError
+from streamdenoise.models.catalogue import weights_file
+from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.rednet import REDNet
+from streamdenoise.models.stream import StreamNet
+from streamdenoise.models.weights import Network, architecture_of, build_network, read_network
+from streamdenoise.training.config import TrainConfig
+from streamdenoise.training.footage import find_sources, load_footage
+from streamdenoise.training.frame_task import FrameTask
+from streamdenoise.training.loop import checkpoint_path, optimise
+from streamdenoise.training.pairs import find_pairs, read_pair, split_pairs
+from streamdenoise.training.samples import PairedSamples, SimulatedSamples
+from streamdenoise.training.sequences import paired_sequences, simulated_sequences
+from streamdenoise.training.stream_task import StreamTask
+
+
+def train(config: TrainConfig, progress: Progress) -> None:
+    if config.output.exists() and not checkpoint_path(config).exists():
+        raise DenoiseError(f"{config.output} already exists; move it or change `output`")
+    device = find_device(config.device)
+    torch.manual_seed(config.seed)
+    network = _starting_network(config)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    config.output.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(network, StreamNet):
+        optimise(network, _stream_task(network, config, progress), config, progress)
+    else:
+        optimise(network, _frame_task(network, config, progress), config, progress)
+
+
+def _starting_network(config: TrainConfig) -> Network:
+    if config.start_from is None:
+        return build_network(config.architecture, config.shape)
+    start = read_network(weights_file(config.start_from))
+    if architecture_of(start) != config.architecture:
+        raise DenoiseError(f'{config.start_from} needs architecture = "{architecture_of(start)}"')
+    shape = start.shape | config.shape
+    if shape == start.shape:
+        return start
+    changed = {key for key in shape if shape[key] != start.shape.get(key)}
+    if not isinstance(start, REDNet) or changed - {"width", "passes"}:
+        raise DenoiseError(f"{config.start_from} has the shape {start.shape}; remove [shape]")
+    if shape["width"] < start.shape["width"]:
+        raise DenoiseError(f"{config.start_from} cannot be made narrower")
+    wider = REDNet(**shape)
+    wider.grow_from(start)
+    return wider
+
+
+def _stream_task(network: StreamNet, config: TrainConfig, progress: Progress) -> StreamTask:
+    data = config.data
+    if data.pairs:
+        training, validation, _ = split_pairs(find_pairs(data.pairs), data.split, config.seed)
+        sequences = paired_sequences(training, data.sequences, data, config.seed, progress)
+        sequences += paired_sequences(validation, data.validation, data, config.seed, progress)
+    else:
+        sequences = simulated_sequences(data, config.seed, progress)
+    return StreamTask(network, config, sequences[: data.sequences], sequences[data.sequences :])
+
+
+def _frame_task(network: FrameNet, config: TrainConfig, progress: Progress) -> FrameTask:
+    data, side, seed = config.data, config.patch or config.data.size, config.seed
+    if data.pairs:
+        resize = data.size if data.resize else None
+        training, validation = (
+            [read_pair(pair, resize, data.size) for pair in part]
+            for part in split_pairs(find_pairs(data.pairs), data.split, seed)[:2]
+        )
+        steps = config.steps or math.ceil((config.epochs or 0) * len(training) / config.batch)
+        held_out = list(map(PairedSamples(validation, data.size, seed), range(len(validation))))
+        return FrameTask(network, config, steps, PairedSamples(training, side, seed), held_out)
+    sequences = simulated_sequences(data, seed, progress)
+    footage = load_footage(
+        progress.track(find_sources(data.footage), description="Reading footage")
+    )
+    unseen = SimulatedSamples(footage, sequences[data.sequences :], side, seed + 1)
+    samples = SimulatedSamples(footage, sequences[: data.sequences], side, seed)
+    held_out = list(map(unseen, range(data.validation)))
+    return FrameTask(network, config, config.steps or 0, samples, held_out)
