@@ -1,6 +1,7 @@
 """Validation shared by every kind of settings, from flags, TOML files and the API."""
 
 import difflib
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,8 @@ from streamdenoise.errors import DenoiseError
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        data = path.read_bytes()
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise DenoiseError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

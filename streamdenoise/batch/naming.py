@@ -84,7 +84,7 @@ def _names(source: Path, mark: str) -> Iterator[str]:
         crowded = any(os.path.lexists(f"{source.with_suffix('')}{rival}") for rival in rivals)
         stem = (
             source.name
-            if crowded or suffix[1:].isdigit() and suffix not in VIDEO_SUFFIXES
+            if crowded or (suffix[1:].isdigit() and suffix not in VIDEO_SUFFIXES)
             else stem
         )
         suffix = ".mp4"

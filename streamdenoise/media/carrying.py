@@ -29,10 +29,12 @@ class Copy:
 
     def __init__(self, source: Stream, output: OutputContainer) -> None:
         self.stream: Stream = output.add_stream_from_template(source, opaque=True)
+        self._is_mov_text = codec_name(source) == "mov_text"
 
     def carry(self, packet: "av.Packet[Any] | None") -> Packets:
         """None marks the end."""
-        if packet is not None:
+        # The MP4 muxer writes its own blank subtitles between the real ones.
+        if packet is not None and not (self._is_mov_text and packet.size <= 2):
             yield packet
 
 

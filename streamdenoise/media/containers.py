@@ -61,6 +61,7 @@ class Container:
     def holds(self, encoder: str) -> bool:
         if self.format == "mov" and encoder in ("libvpx-vp9", "libsvtav1"):
             return False
+        if self.format == "mpegts":
+            return self.plays(av.Codec(encoder, "w").canonical_name)
         with self.scratch() as scratch:
-            supported = encoder in scratch.supported_codecs
-        return supported and self.plays(av.Codec(encoder, "w").canonical_name)
+            return encoder in scratch.supported_codecs

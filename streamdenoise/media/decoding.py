@@ -63,6 +63,11 @@ class TrackDecoder:
         self._last: Fraction | None = None
         self._frames_past_end = 0
         self._findings = findings
+        # Decoders drop frames whose references are gone without a word, so packets are ticked off.
+        one_frame_each = (
+            stream.codec_context.name in ("h264", "hevc") and not track.format.interlaced
+        )
+        self._awaited: set[int] | None = set() if one_frame_each and decode_lag is None else None
 
     @property
     def finished(self) -> bool:
@@ -79,6 +84,8 @@ class TrackDecoder:
         for each in packets:
             if self.finished:
                 return
+            if self._awaited is not None and each and each.pts is not None and not each.is_discard:
+                self._awaited.add(each.pts)
             frames = decode(self._stream, each)
             if frames is None or (each is not None and each.is_corrupt):
                 self._note_damage(self._last if each is None or each.pts is None else each.pts)
@@ -96,6 +103,11 @@ class TrackDecoder:
 
     def _timed(self, frame: av.VideoFrame) -> Iterator[Picture]:
         stated = frame.pts
+        if self._awaited and stated is not None:
+            passed = {time for time in self._awaited if time <= stated}
+            self._awaited -= passed
+            if lost := passed - {stated}:
+                self._note_damage(min(lost))
         if self._decode_lag is not None:
             stated = None if frame.dts is None else frame.dts - self._decode_lag
         if self._last is None:

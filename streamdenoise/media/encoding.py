@@ -19,9 +19,18 @@ from streamdenoise.settings import Settings
 ENCODER_NAMES = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "vp9": "libvpx-vp9"}
 ENCODER_NAMES |= {"av1": "libsvtav1"}
 X26X = ("libx264", "libx264rgb", "libx265")
-X26X_PRESETS = (
-    "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()
-)
+X26X_PRESETS = [
+    "ultrafast",
+    "superfast",
+    "veryfast",
+    "faster",
+    "fast",
+    "medium",
+    "slow",
+    "slower",
+    "veryslow",
+    "placebo",
+]
 ALWAYS_LOSSLESS = {"ffv1", "png", "tiff", "bmp", "rawvideo", "utvideo", "ffvhuff", "huffyuv"}
 ANY_SIZE = ALWAYS_LOSSLESS | {"libvpx-vp9", "mjpeg", "libwebp"}
 # x265 fails, some of the time, on pictures smaller than one of its blocks.
@@ -153,6 +162,9 @@ def _ways_to_encode(
     exact = codec in ANY_SIZE and not settings.side_by_side
     width, height = (track.format.width, track.format.height) if exact else _even_size(track)
     width *= 2 if settings.side_by_side else 1
+    # FFmpeg's own VP9 decoder ignores alpha.
+    if codec == "libvpx-vp9" and track.pixel_format.startswith("yuva"):
+        return
     if codec == "libx265" and min(width, height) < SMALLEST_X265_SIDE:
         return
     taken = {form.name for form in av.Codec(codec, "w").video_formats or []}

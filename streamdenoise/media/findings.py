@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from streamdenoise.media.timeline import ClockJump
 
 MOST_TIMES_LISTED = 5
+SEAM_SECONDS = 0.3
 
 
 @dataclass
@@ -21,10 +22,20 @@ class Findings:
                 f"the file is cut short at {self.cut_short_seconds:.1f} s; "
                 "every frame up to there is kept"
             )
-        if self.damaged_seconds:
+        # Where recordings were joined or cut off, the seam is no further news.
+        seams = [
+            self.resized_seconds,
+            self.cut_short_seconds,
+            *(j.output_seconds for j in self.jumps),
+        ]
+        damaged = [
+            time
+            for time in self.damaged_seconds
+            if all(seam is None or abs(time - seam) > SEAM_SECONDS for seam in seams)
+        ]
+        if damaged:
             notes.append(
-                f"the video is damaged at {_listed(self.damaged_seconds)}; "
-                "every frame that decodes is kept"
+                f"the video is damaged at {_listed(damaged)}; every frame that decodes is kept"
             )
         if self.resized_seconds is not None:
             notes.append(

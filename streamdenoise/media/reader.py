@@ -16,6 +16,7 @@ from streamdenoise.media.decoding import Span, TrackDecoder, decode
 from streamdenoise.media.findings import Findings
 from streamdenoise.media.opening import check_size, open_input, unreadable
 from streamdenoise.media.timeline import LONGEST_GAP_SECONDS, Timeline
+from streamdenoise.media.transport_stream import HoleFinder
 from streamdenoise.media.video import Picture, VideoTrack
 
 # How much is read in search of each video track's first frame.
@@ -105,9 +106,13 @@ class Reader:
     def _demux(self) -> "Iterator[av.Packet[Any]]":
         counts = dict.fromkeys(range(len(self.container.streams)), 0)
         self.findings.jumps, reached = self._timeline.jumps, 0.0
+        is_ts_file = self.container.format.name == "mpegts" and self.path.is_file()
+        holes = HoleFinder(self.path) if is_ts_file else None
         try:
             for packet in self.container.demux():
                 if packet.size:
+                    if holes and packet.stream.type == "video" and holes.follows_hole(packet):
+                        packet.is_corrupt = True
                     counts[packet.stream.index] += 1
                     self._timeline.mend(packet)
                     reached = max(

@@ -9,8 +9,10 @@ import av
 LONGEST_GAP_SECONDS = 3600
 # Backward steps shorter than this are jitter, and the packets are only nudged apart later.
 JITTER_SECONDS = {"video": Fraction(1, 20), "audio": Fraction(1, 5)}
-# A track takes over another's mend if that leaves it a gap of at most this much.
-SAME_JUMP_SECONDS = 10
+# To stay in step, a track takes over another's mend if that leaves it within these bounds.
+SAME_JUMP_SECONDS, MOST_OVERLAP_SECONDS = 10, Fraction(1, 4)
+# Tracks neither end nor resume at quite the same moment, so the first to jump leaves room.
+ROOM_SECONDS = Fraction(1, 20)
 
 
 class ClockJump(NamedTuple):
@@ -65,8 +67,10 @@ class Timeline:
     def _rejoin(self, index: int, decoded: Fraction, shown: Fraction) -> None:
         clock = self._clocks[index]
         before = (clock.decoded or 0) - clock.offset
-        if not 0 <= shown + self._offset - clock.shown_until <= SAME_JUMP_SECONDS:
+        gap = shown + self._offset - clock.shown_until
+        if not -MOST_OVERLAP_SECONDS <= gap <= SAME_JUMP_SECONDS:
             end = max(other.shown_until for other in self._clocks.values())
+            end += ROOM_SECONDS * (len(self._clocks) > 1)
             near = end - clock.shown_until < SAME_JUMP_SECONDS and clock.offset == self._offset
             self._offset = (end if near else clock.shown_until) - shown
             times = (shown + self._offset, before, decoded)

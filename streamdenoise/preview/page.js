@@ -131,7 +131,7 @@ element("stage").onpointerdown = drag;
 fill("moment", facts.moments.map((moment) => clock(moment.seconds)));
 fill("model", facts.models.map((each) => each.name));
 offerStrengths(facts.strength);
-element("controls").oninput = ({ target }) => {
+element("controls").oninput = element("controls").onchange = ({ target }) => {
   if (target.id === "model") offerStrengths(Number(element("strength").value));
   if (target.id === "wipe" || target.id === "zoom") place();
   else paint();

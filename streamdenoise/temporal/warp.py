@@ -3,7 +3,6 @@
 from typing import Any
 
 import cv2
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -41,14 +40,13 @@ class _OpenCVWarp(torch.autograd.Function):
         context.flow = flow
         sources = pictures.detach().permute(0, 2, 3, 1).contiguous()
         height, width = sources.shape[1:3]
-        warped = torch.empty_like(sources)
+        warped = sources.new_empty(sources.shape)
         method = (cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR) | cv2.WARP_RELATIVE_MAP
-        no_map = np.empty(0)
         for source, fractions, target in zip(
             sources.numpy(), flow.numpy(), warped.numpy(), strict=True
         ):
             offsets = cv2.resize(cv2.multiply(fractions, (width, height, 0, 0)), (width, height))
-            cv2.remap(source, offsets, no_map, method, target, cv2.BORDER_REPLICATE)
+            cv2.remap(source, offsets, None, method, target, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         return warped.permute(0, 3, 1, 2)
 
     @staticmethod

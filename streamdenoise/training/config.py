@@ -17,7 +17,7 @@ from streamdenoise.settings import DeviceName
 
 
 class DataConfig(Table):
-    footage: list[Path] = []
+    footage: list[Path] = Field(default_factory=list)
     pairs: Path | None = None
     size: int = Field(128, ge=32, multiple_of=16)
     frames: int = Field(16, ge=2)
@@ -36,7 +36,7 @@ class DataConfig(Table):
 
 class TrainConfig(Table):
     architecture: Literal["stream", "rednet", "drunet", "ffdnet", "dncnn"] = "stream"
-    shape: dict[str, Any] = {}
+    shape: dict[str, Any] = Field(default_factory=dict)
     start_from: str | None = None
     output: Path
     data: DataConfig

@@ -84,7 +84,7 @@ def _optimisers(network: nn.Module, config: TrainConfig) -> list[torch.optim.Opt
         return [torch.optim.AdamW(parameters, rate, weight_decay=decay)]
     return [
         Muon([kernel for kernel in parameters if kernel.ndim > 1], rate, decay),
-        torch.optim.Adam([bias for bias in parameters if bias.ndim == 1], rate, (0.9, 0.99)),
+        torch.optim.Adam([{"params": [bias for bias in parameters if bias.ndim == 1]}], rate, (0.9, 0.99)),
     ]
 
 

@@ -65,8 +65,7 @@ def _panned(still: np.ndarray, length: int, size: int, chance: Chance) -> np.nda
         zoom=chance.normal() * chance.log_uniform(0.0005, 0.02),
     )
     shake = chance.normal(size=(length, 2)) * chance.pick([0, 0, 0.2, 1])
-    times = np.arange(length) - length / 2
-    return np.stack([track.view(picture, *moment) for moment in zip(times, [size] * length, shake)])
+    return np.stack([track.view(picture, i - length / 2, size, shake[i]) for i in range(length)])
 
 
 def _focused(scene: np.ndarray, chance: Chance) -> np.ndarray:

@@ -1,0 +1,65 @@
+import itertools
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from streamdenoise.denoisers.model import Model
+from streamdenoise.frames import FrameFormat
+from streamdenoise.media.reader import Reader
+from streamdenoise.media.video import Picture
+from streamdenoise.pipeline import run_pipeline
+from streamdenoise.ring import Download, Ring
+from streamdenoise.settings import Settings
+
+
+class Endless:
+    """A source and a sink in one, which can fail at either end."""
+
+    def __init__(self, path, failing):
+        with Reader(path) as reader:
+            self.videos = reader.videos
+            self.picture = next(item for item in reader if isinstance(item, Picture))
+        self.failing, self.read, self.written, self.most_ahead = failing, 0, 0, 0
+
+    def __iter__(self):
+        for self.read in itertools.count():
+            if self.failing == "reader" and self.read == 30:
+                raise RuntimeError("reader")
+            yield self.picture
+
+    def write_picture(self, picture, denoised):
+        time.sleep(0.02)
+        self.written += 1
+        self.most_ahead = max(self.most_ahead, self.read - self.written)
+        if self.failing == "writer" and self.written == 30:
+            raise RuntimeError("writer")
+
+
+@pytest.mark.parametrize("stage", ["reader", "denoiser", "writer"])
+def test_an_error_in_any_stage_stops_all_and_is_raised(cam, stage):
+    def broken(*_, **__):
+        raise RuntimeError("denoiser")
+
+    ends, model, threads = Endless(cam, stage), Model(Settings()), threading.active_count()
+    if stage == "denoiser":
+        model.network.forward = broken
+    with pytest.raises(RuntimeError, match=stage):
+        run_pipeline(ends, ends, model, lambda: None)
+    assert threading.active_count() == threads
+    assert ends.most_ahead < 12
+
+
+def test_the_ring_reuses_its_slots_and_mixes_no_frames(device):
+    ring = Ring(FrameFormat(640, 360, "grey"), 3, torch.device(device))
+    downloads, addresses = [], set()
+    for level in range(50):
+        slot = ring.fill((torch.full((360, 640), level, dtype=torch.uint8),))
+        (plane,) = ring.read(slot).planes
+        addresses.add(plane.data_ptr())
+        downloads.append(Download((plane + 1,)))
+        ring.release(slot)
+    assert len(addresses) == 3
+    assert [np.unique(d.wait()[0]).tolist() for d in downloads] == [[n + 1] for n in range(50)]
