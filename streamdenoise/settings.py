@@ -41,7 +41,7 @@ class Settings(Table):
     strength: float = Field(1, ge=0, le=2)
     temporal: bool = True
     sigma: float | None = Field(None, ge=0, le=255)
-    radius: int = Field(2, ge=0, le=8)
+    radius: int = Field(3, ge=0, le=8)
     passes: int | None = Field(None, ge=1, le=8)
     device: DeviceName = "auto"
 
@@ -59,7 +59,7 @@ class Settings(Table):
 
     @classmethod
     def from_options(cls, config: str | Path | None = None, **options: Any) -> Self:
-        """The defaults, overridden by the `config` file and then by each option that is not None."""
+        """The defaults, overridden by the `config` file and then by each option but None."""
         stored = {}
         if config is not None:
             stored = read_toml(Path(config))

@@ -50,7 +50,7 @@ def test_bgr_is_rgb_reversed():
 def test_a_model_that_looks_ahead_gives_every_frame_in_order(idle_model):
     frames = clean_frames(4, speed=9) + clean_frames(3, 40, 40, speed=9)
     denoiser = Denoiser(model=idle_model, strength=0)
-    assert denoiser.delay == 2
+    assert denoiser.delay == 3
     assert all(np.array_equal(*pair) for pair in zip(denoiser.stream(frames), frames, strict=True))
     with pytest.raises(DenoiseError, match="looks ahead"):
         denoiser(frames[0])

@@ -25,6 +25,7 @@ from streamdenoise.models.drunet import DRUNet
 from streamdenoise.models.ffdnet import FFDNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.weights import read_network, save_network
+from streamdenoise.models.winograd import use_winograd
 from streamdenoise.settings import Settings
 
 SMALL = {
@@ -94,6 +95,14 @@ def test_merging_batch_norm_changes_nothing():
     merged = network.merged()
     assert not any(isinstance(layer, nn.BatchNorm2d) for layer in merged.modules())
     assert torch.allclose(merged(*given), network(*given), atol=1e-5)
+
+
+def test_winograd_convolutions_compute_the_same():
+    network, given = REDNet(width=64).requires_grad_(False), inputs()
+    network.decoder[-1].weight.normal_()
+    expected = network(*given)
+    use_winograd(network)
+    assert torch.allclose(network(*given), expected, atol=1e-3)
 
 
 def test_a_widened_rednet_computes_the_same():

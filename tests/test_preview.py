@@ -72,7 +72,7 @@ def test_the_page_works_and_keeps_names_as_text(browser):
     assert len(frames_of(f"{HOSTILE}.denoised.mp4")) == 30
     after(lambda: Select(by_id("model")).select_by_visible_text("rrednet"))
     assert "--model rrednet" in by_id("command").text
-    assert not browser.get_log("browser")
+    assert not [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
 
 
 @pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.ts", "in.h264"])

@@ -26,7 +26,7 @@ def check_output(source: Path, output: Path, *, overwrite: bool) -> None:
 
 @contextmanager
 def claim(output: Path) -> Iterator[Path]:
-    """Lock `output` and give its work folder, which stays behind only if it holds finished pieces."""
+    """Lock `output` and give its work folder, which stays behind only for finished pieces."""
     name = hashlib.sha256(os.fsencode(output.name)).hexdigest()[:16]
     folder = output.absolute().with_name(f".streamdenoise-{name}")
     folder.mkdir(exist_ok=True)

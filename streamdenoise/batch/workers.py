@@ -64,10 +64,10 @@ def workers_for(model: Model) -> Iterator[Workers | None]:
         with _cluster(settings.scheduler) as (executor, count):
             if model.is_shipped:
                 portable = settings.model_dump()
-            yield Workers(executor, count, Settings(**portable))
+            yield Workers(executor, count, Settings.checked(portable))
     elif settings.jobs > 1:
         with _processes(settings.jobs) as executor:
-            yield Workers(executor, settings.jobs, Settings(**portable))
+            yield Workers(executor, settings.jobs, Settings.checked(portable))
     else:
         yield None
 
@@ -91,12 +91,12 @@ def _cluster(address: str) -> Iterator[tuple[futures.Executor, int]]:
     except ImportError:
         raise DenoiseError("--scheduler needs Dask; install streamdenoise's `dask` extra") from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise DenoiseError(f"cannot reach a Dask scheduler at {address}") from error
     with client:
-        threads = sum(client.nthreads().values())  # type: ignore[no-untyped-call]
-        yield client.get_executor(pure=False), max(threads, 1)  # type: ignore[no-untyped-call]
+        threads = sum(client.nthreads().values())
+        yield client.get_executor(pure=False), max(threads, 1)
 
 
 def _start_process(lifeline: Connection, started: Any, threads: int) -> None:

@@ -54,7 +54,8 @@ def evaluate(
         trials = {pair.noisy: evaluation.paired_trial(pair, resize) for pair in find_pairs(data)}
     else:
         if denoiser.takes_sigma and sigma is None and not blind:
-            denoiser = Denoiser(**flags | {"sigma": noise})
+            flags["sigma"] = noise
+            denoiser = Denoiser(**flags)
         trials = {
             path: evaluation.noised_trial(path, noise, Chance(seed, index), resize)
             for index, path in enumerate(find_sources([data]))

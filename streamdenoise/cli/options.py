@@ -22,7 +22,7 @@ Temporal = Annotated[
     Option("--temporal/--no-temporal", help="Use neighbouring frames.  [default: temporal]"),
 ]
 Radius = Annotated[
-    int | None, Option(help="Neighbours each side that a frame model fuses.  [default: 2]")
+    int | None, Option(help="Neighbours each side that a frame model fuses.  [default: 3]")
 ]
 Passes = Annotated[int | None, Option(help="Rounds of refinement for rrednet.  [default: 1]")]
 Device = Annotated[str | None, Option(metavar="auto|cpu|cuda[:N]", help="[default: auto]")]

@@ -13,7 +13,7 @@ from streamdenoise.denoisers.fields import FieldDenoiser
 from streamdenoise.denoisers.frame import FrameDenoiser
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
-from streamdenoise.devices import find_device
+from streamdenoise.devices import fastest_precision, find_device
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
@@ -22,6 +22,7 @@ from streamdenoise.models.frame import FrameNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import architecture_of, read_network
+from streamdenoise.models.winograd import use_winograd
 from streamdenoise.settings import Settings
 
 
@@ -49,6 +50,9 @@ class Model:
         self.network = network.merged() if isinstance(network, DnCNN) else network
         self.network.eval().requires_grad_(False)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        in_float32 = self.device.type == "cpu" and fastest_precision(self.device) == torch.float32
+        if in_float32 and isinstance(self.network, FrameNet):
+            use_winograd(self.network)
 
     @functools.cached_property
     def delay(self) -> int:

@@ -118,11 +118,11 @@ class StreamDenoiser:
         """Infrared footage is grey in a colour format, and must not gain a tint."""
         first, *others = (plane.numpy() for plane in frame.host)
         if self._format.layout == "rgb":
-            others = [(other, first) for other in others]
+            pairs = [(other, first) for other in others]
         else:
-            others = [(other, np.broadcast_to(other[0, 0], other.shape)) for other in others]
+            pairs = [(other, np.broadcast_to(other[0, 0], other.shape)) for other in others]
         # A glance at some rows settles it for nearly every frame that has colour.
-        return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in others)
+        return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in pairs)
 
     def _colourless_result(self, frame: Frame, luma: Tensor) -> Planes:
         grey = self._format.to_samples(luma[0, 0])

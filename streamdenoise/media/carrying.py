@@ -65,9 +65,8 @@ class SoundConversion(Copy):
         except av.FFmpegError:
             frames = []
         for frame in frames:
-            time = (
-                self._expected if frame.pts is None else float(frame.pts * self._source.time_base)
-            )  # type: ignore[operator]
+            tick = self._source.time_base or 0
+            time = self._expected if frame.pts is None else float(frame.pts * tick)
             setup = (frame.format.name, frame.layout.name, frame.rate)
             if setup != self._setup or time - self._expected > AUDIO_GAP_SECONDS:
                 yield from self._encode(None)
@@ -90,7 +89,7 @@ class TextConversion(Copy):
     def __init__(self, source: SubtitleStream, output: OutputContainer, codec: str) -> None:
         self._source, self.converted_to = source, codec
         self.stream = target = cast(SubtitleStream, output.add_stream(codec))
-        target.codec_context.subtitle_header = PLAIN_ASS_HEADER  # type: ignore[attr-defined]
+        target.codec_context.subtitle_header = PLAIN_ASS_HEADER
         target.codec_context.time_base = target.time_base = Fraction(1, 1000)
 
     def carry(self, packet: "av.Packet[Any] | None") -> Packets:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import av
 import numpy as np
@@ -122,7 +122,9 @@ def plane_views(frame: av.VideoFrame) -> list[np.ndarray]:
     views = []
     for component in frame.format.components:
         plane = frame.planes[component.plane]
-        views.append(np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width])
+        views.append(
+            np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)[:, : plane.width]
+        )
     return views
 
 

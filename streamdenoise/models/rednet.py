@@ -71,8 +71,8 @@ class REDNet(FrameNet):
     @torch.no_grad()
     def grow_from(self, narrow: Self) -> None:
         """Compute what a narrower network does: the added channels start with no say in it."""
-        for name, old in narrow.named_parameters():
-            new = self.get_parameter(name)
+        for name, old in narrow.state_dict().items():
+            new: Tensor = self.get_parameter(name)
             if old.ndim == 1:
                 new[: len(old)] = old
                 continue

@@ -8,7 +8,7 @@ cannot amplify anything, however long it runs.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -133,7 +133,7 @@ class StreamNet(nn.Module):
         features = self.context(features.add_(self.from_clues(clues.permute(0, 3, 1, 2))).relu_())
 
         own_weight = self.own_weight.to(energy.dtype)[:, None, None]
-        bias = self.spatial_gates.bias + boldness * BOLDEST_SHIFT  # type: ignore[operator]
+        bias = cast(Tensor, self.spatial_gates.bias) + boldness * BOLDEST_SHIFT
         scores = functional.conv2d(features, self.spatial_gates.weight, bias)
         is_noise = _gate(scores.addcmul_(energy, own_weight))
         spatial = functional.conv2d(is_noise.mul_(bands), self.synthesis, padding=1)[..., :-1, :-1]

@@ -21,9 +21,10 @@ FIXED_FLAGS = ("weights", "sigma", "passes", "radius", "device")
 def render(found: Survey, config: Path | None) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     height, width = found.moments[0][1].shape[:2]
+    length = humanize.precisedelta(found.seconds, format="%.0f")
     facts = {
         "name": found.source.name,
-        "summary": f"{width}x{height}, {found.frames:,} frames, {humanize.precisedelta(found.seconds)}",
+        "summary": f"{width}x{height}, {found.frames:,} frames, {length}",
         "tags": read_tags(found.source),
         "aspect": width * found.aspect / height,
         "seconds": found.seconds,

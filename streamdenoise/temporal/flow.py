@@ -20,9 +20,11 @@ def thumbnail(luma: np.ndarray, shrink: int) -> np.ndarray:
 class FlowEstimator:
     """Not safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, refine: bool = False) -> None:
+        """`refine` smooths the flow at twice the cost, which pays where flows are chained."""
         self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._dis.setFinestScale(0)
+        self._dis.setVariationalRefinementIterations(3 if refine else 0)
 
     def __call__(self, current: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each pixel of the thumbnail `current` lies in `other`, and `other` moved there.
@@ -34,7 +36,7 @@ class FlowEstimator:
         moved = cv2.remap(
             other,
             flow,
-            None,  # type: ignore[call-overload]
+            None,
             cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )

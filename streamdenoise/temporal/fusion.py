@@ -11,15 +11,14 @@ from torch.nn import functional
 
 from streamdenoise.devices import upload
 from streamdenoise.temporal.motion import MotionEstimator
-from streamdenoise.temporal.noise import NoiseTracker, local_mean, noise_curve
+from streamdenoise.temporal.noise import NoiseTracker, local_mean, noise_curve, unit_luma
 from streamdenoise.temporal.warp import warp
 
-# A neighbour is compared over this many half-size pixels each way: by the power of its difference,
-# which shows misplaced detail, and by the mean, which shows a faint object or a change of light.
+# A neighbour is compared over this many half-size pixels each way: by the power of its difference
+# in luma, which shows misplaced detail, and by the mean difference in each colour, which shows a
+# faint object or a change of light. Both count in units of what noise alone would give.
 MATCH_WINDOW = 5
-# How far past what noise explains each of the two may go, and how fast the weight then falls.
-POWER_ALLOWANCE, POWER_PENALTY = 1.2, 2.0
-MEAN_ALLOWANCE, MEAN_PENALTY = 2.0, 0.25
+POWER_ALLOWANCE, POWER_PENALTY, MEAN_PENALTY = 0.15, 1.5, 0.06
 # Even clean video is rounded to whole levels.
 LEAST_SIGMA = 0.5 / 255
 
@@ -46,7 +45,7 @@ class Fusion:
 
     def __init__(self, radius: int, sigma: float | None = None) -> None:
         self._radius, self._sigma = radius, sigma
-        self._motion, self._noise = MotionEstimator(), NoiseTracker()
+        self._motion, self._noise = MotionEstimator(refine=True), NoiseTracker()
         self._window: list[_Neighbour] = []
         self._waiting = 0
 
@@ -107,16 +106,12 @@ class Fusion:
 
 
 def _weight(difference: Tensor, variance: Tensor) -> Tensor:
-    """From 1, where noise explains a neighbour's difference, towards 0 at an occlusion."""
-    # Two frames' noise doubles the variance, and halving the size quarters it.
-    halved = _halved(difference).contiguous() / (variance / 2).sqrt()
-    power = local_mean(halved.square().mean(1, keepdim=True), MATCH_WINDOW)
-    mean = local_mean(halved, MATCH_WINDOW).square().mean(1, keepdim=True) * MATCH_WINDOW**2
-    excess = (
-        POWER_PENALTY * (power - POWER_ALLOWANCE).relu()
-        + MEAN_PENALTY * (mean - MEAN_ALLOWANCE).relu()
-    )
-    return (-excess).exp()
+    """At half size: from 1, where a neighbour matches, towards 0 at an occlusion."""
+    # A difference holds two frames' noise. Halving the size leaves a quarter of that.
+    power = local_mean(_halved(unit_luma(difference).square_()) / (2 * variance), MATCH_WINDOW)
+    mean = local_mean(_halved(difference), MATCH_WINDOW).square_().mean(1, keepdim=True)
+    mean *= 2 * MATCH_WINDOW**2 / variance
+    return (POWER_PENALTY * (POWER_ALLOWANCE - power).clamp_(max=0) - MEAN_PENALTY * mean).exp_()
 
 
 def _halved(values: Tensor) -> Tensor:

@@ -22,8 +22,8 @@ class Motion(NamedTuple):
 
 
 class MotionEstimator:
-    def __init__(self) -> None:
-        self._estimate = FlowEstimator()
+    def __init__(self, *, refine: bool = False) -> None:
+        self._estimate = FlowEstimator(refine=refine)
 
     def thumbnail(self, brightness: np.ndarray) -> np.ndarray:
         shrink = max(2, int(np.ceil((brightness.size / THUMBNAIL_PIXELS) ** 0.5)))

@@ -1,28 +1,35 @@
 """Estimating how noisy a picture is, from the picture alone.
 
-The figure is the sigma of the white RGB noise that is as strong, in the middle frequencies, as the
-noise found. Demosaicing and compression empty the highest frequencies, so the usual estimators,
-which look there, find far too little.
+The figure is the sigma of the white RGB noise that would be as strong as the noise found, at
+wavelengths of 4 to 10 pixels. Demosaicing and compression empty the highest frequencies, so the
+usual estimators, which look there, find far too little.
 """
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from streamdenoise.colour import BT709, rgb_to_yuv_matrix
+from streamdenoise.frames import transform
 from streamdenoise.models.transforms import cosines
 
 BLOCK = 8
 # Of a block's cosines, from low to high: one half of the band finds the flat blocks, helped by the
 # lowest ones, and the other half measures them. Choosing and measuring by the same would be biased.
-CHOOSING, MEASURING = [*range(1, 4), *range(4, 32, 2)], list(range(5, 32, 2))
+CHOOSING, MEASURING = [1, *range(2, 32, 2)], list(range(3, 16, 2))
 FLATTEST_SHARE = 0.2
-CHROMA_SHARE = 0.3
+CHROMA_SHARE = 0.25
 # Noise is measured at these many brightnesses. Texture can inflate one, so each is held near the
 # whole picture's figure.
 BRIGHTNESSES, FEWEST_BLOCKS, MOST_SPREAD = 8, 60, 1.5
 # How much of each new frame's estimate enters the running one.
 FOLLOWING_RATE = 0.3
+
+TO_UNIT_YUV = rgb_to_yuv_matrix(BT709, full_range=True) * [1, 1, 1, 0]
+TO_UNIT_YUV /= np.linalg.norm(TO_UNIT_YUV, axis=1, keepdims=True)
 
 
 class NoiseTracker:
@@ -51,14 +58,20 @@ def noise_curve(picture: Tensor) -> Tensor:
     brightness = picture.mean(1, keepdim=True)
     if picture.shape[1] == 1:
         return _variances(picture, brightness).sqrt()
-    to_yuv = picture.new_tensor(rgb_to_yuv_matrix(BT709, full_range=True)[:, :3])
-    yuv = functional.conv2d(picture, functional.normalize(to_yuv)[..., None, None])
-    luma = _variances(yuv[:, :1], brightness)
+    luma = _variances(unit_luma(picture), brightness)
     # Chroma is mostly stored at half size. Halving also halves white noise, which this undoes.
+    halved = functional.avg_pool2d(picture, 2)
     chroma = _variances(
-        functional.avg_pool2d(yuv[:, 1:], 2) * 2, functional.avg_pool2d(brightness, 2)
+        transform(halved[0], 2 * TO_UNIT_YUV[1:])[None], halved.mean(1, keepdim=True)
     )
     return luma.lerp(chroma, CHROMA_SHARE).sqrt()
+
+
+def unit_luma(picture: Tensor) -> Tensor:
+    """A new plane of luma, scaled so that white noise keeps its sigma."""
+    return (
+        picture.clone() if picture.shape[1] == 1 else transform(picture[0], TO_UNIT_YUV[:1])[None]
+    )
 
 
 def local_mean(values: Tensor, window: int) -> Tensor:
@@ -72,7 +85,7 @@ def local_mean(values: Tensor, window: int) -> Tensor:
 def _variances(planes: Tensor, brightness: Tensor) -> Tensor:
     kernels = cosines(BLOCK, lapped=False)[CHOOSING + MEASURING, None].to(planes.device)
     # Blocks straddle the codec's own, so that its blockiness counts as the noise that it is.
-    shifted = (..., *(slice(min(BLOCK // 2, side - BLOCK), None) for side in planes.shape[2:]))
+    shifted: Any = (..., *(slice(min(BLOCK // 2, side - BLOCK), None) for side in planes.shape[2:]))
     energy = (
         functional.conv2d(planes[shifted].transpose(0, 1), kernels, stride=BLOCK)
         .square()

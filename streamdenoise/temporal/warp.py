@@ -46,7 +46,7 @@ class _OpenCVWarp(torch.autograd.Function):
             sources.numpy(), flow.numpy(), warped.numpy(), strict=True
         ):
             offsets = cv2.resize(cv2.multiply(fractions, (width, height, 0, 0)), (width, height))
-            cv2.remap(source, offsets, None, method, target, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(source, offsets, None, method, target, cv2.BORDER_REPLICATE)
         return warped.permute(0, 3, 1, 2)
 
     @staticmethod

@@ -24,7 +24,7 @@ class Chance(np.random.Generator):
         return int(self.integers(low, high + 1))
 
     def pick(self, options: Sequence[T]) -> T:
-        return options[self.integers(len(options))]
+        return options[int(self.integers(len(options)))]
 
     def white(self, *shape: int) -> np.ndarray:
         return self.standard_normal(shape, np.float32)

@@ -51,7 +51,7 @@ def optimise(network: Network, task: Task, config: TrainConfig, progress: Progre
         network.train().zero_grad()
         with running_in(precision, device):
             loss = task.loss(step)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if not nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
             raise DenoiseError(f"training diverged at step {step}; try a lower learning_rate")
         for optimiser in optimisers:
@@ -84,7 +84,9 @@ def _optimisers(network: nn.Module, config: TrainConfig) -> list[torch.optim.Opt
         return [torch.optim.AdamW(parameters, rate, weight_decay=decay)]
     return [
         Muon([kernel for kernel in parameters if kernel.ndim > 1], rate, decay),
-        torch.optim.Adam([{"params": [bias for bias in parameters if bias.ndim == 1]}], rate, (0.9, 0.99)),
+        torch.optim.Adam(
+            [{"params": [bias for bias in parameters if bias.ndim == 1]}], rate, (0.9, 0.99)
+        ),
     ]
 
 
