@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from streamdenoise.errors import DenoiseError
+from streamdenoise.tuning import share_cores_politely
 
 if TYPE_CHECKING:
     from streamdenoise.api import denoise
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["DenoiseError", "Denoiser", "Report", "denoise"]
+
+share_cores_politely()
 
 # Imported on first use: torch takes seconds, and `--help` should not wait for it.
 _HOMES = {"denoise": "api", "Denoiser": "arrays", "Report": "report"}

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from streamdenoise.errors import DenoiseError
+from streamdenoise.tuning import keep_freed_memory
 
 
 def find_device(name: str) -> torch.device:
@@ -14,6 +15,7 @@ def find_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
+        keep_freed_memory()
         return torch.device(name)
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     index = int(name.partition(":")[2] or (torch.cuda.current_device() if count else 0))

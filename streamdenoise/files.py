@@ -3,8 +3,9 @@
 import hashlib
 import os
 import secrets
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -21,6 +22,16 @@ def whole_file(path: Path, folder: Path | None = None) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def restrict_like(source: Path, *paths: Path) -> None:
+    """Whoever may not read `source` may not read what is made from it either."""
+    mode = source.stat().st_mode
+    shut_out = stat.S_IRWXG * (not mode & stat.S_IRGRP) | stat.S_IRWXO * (not mode & stat.S_IROTH)
+    # Memory cards have no permissions to set.
+    with suppress(PermissionError):
+        for path in paths if shut_out else ():
+            path.chmod(path.stat().st_mode & ~shut_out)
 
 
 def sha256_of(path: Path) -> str:

@@ -1,9 +1,24 @@
-"""Settings of the whole process, which only the command line may change."""
+"""Settings of the whole process that decide much of the speed on a CPU."""
 
+import ctypes
 import os
+import platform
+
+# From glibc's malloc.h.
+TRIM_THRESHOLD, MMAP_MAX = -1, -4
 
 
-def tune_process() -> None:
-    """Call it before torch is imported."""
-    # Spinning OpenMP threads would take the cores that the decoder and the encoder need.
+def share_cores_politely() -> None:
+    """Spinning OpenMP threads would take the cores that the decoder and the encoder need.
+
+    It has effect only before torch is imported.
+    """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def keep_freed_memory() -> None:
+    """Or glibc hands each frame's tensors back to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(MMAP_MAX, 0)
+        libc.mallopt(TRIM_THRESHOLD, 2**31 - 1)

@@ -9,6 +9,9 @@ from streamdenoise.models.ffdnet import FFDNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.weights import save_network
 
+# The tests' frames are too small to gain from more.
+torch.set_num_threads(1)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

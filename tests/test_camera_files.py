@@ -199,11 +199,13 @@ def test_a_wrapping_clock_runs_on():
     assert times_of("out.mp4") == EVEN[:20]
 
 
-def test_a_file_cut_short_is_saved_with_a_warning():
-    path = write_video("in.mp4", noisy_frames(25), container_options={"movflags": "faststart"})
+@pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.avi"])
+def test_a_file_cut_short_is_saved_with_a_warning(name):
+    options = {"movflags": "faststart"} if name == "in.mp4" else None
+    path = write_video(name, noisy_frames(100, 32, 32), container_options=options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     result = cli("run", path, "-o", "out.mp4")
-    assert result.status == 0 and "cut short at 0." in result.err
+    assert result.status == 0 and "cut short at 2." in result.err
     assert len(frames_of("out.mp4")) == len(frames_of(path))
 
 

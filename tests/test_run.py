@@ -83,6 +83,11 @@ def test_side_by_side_has_the_original_on_the_left(cam):
         assert (both.to_ndarray()[:64, 96:] == after.to_ndarray()[:64]).all()
 
 
+def test_a_private_recording_stays_private(cam):
+    cam.chmod(0o600)
+    assert streamdenoise.denoise(cam).output.stat().st_mode & 0o777 == 0o600
+
+
 def test_nothing_is_overwritten_unasked(cam):
     original = cam.read_bytes()
     Path("out.mp4").write_text("mine")

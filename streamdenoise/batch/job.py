@@ -8,20 +8,20 @@ from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
-from streamdenoise import __version__
 from streamdenoise.batch.claims import check_output, claim
 from streamdenoise.batch.pieces import Plan, divide, join_pieces, make_pieces
 from streamdenoise.batch.provenance import provenance
 from streamdenoise.batch.workers import Workers
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, writing
-from streamdenoise.files import sha256_of, whole_file
+from streamdenoise.files import restrict_like, sha256_of, whole_file
 from streamdenoise.media.containers import Container
 from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding, choose_encoding
 from streamdenoise.media.errors import ffmpeg_errors
 from streamdenoise.media.mp4 import has_private_gps
 from streamdenoise.media.opening import PIPE
+from streamdenoise.media.piece_files import PIECE_FORMAT
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.writer import Writer
 from streamdenoise.pipeline import run_pipeline
@@ -126,6 +126,8 @@ class VideoJob:
             yield PIPE, None
             return
         with claim(self._output) as folder, whole_file(self._output, folder) as partial:
+            if self._is_file:
+                restrict_like(self._source, folder, partial)
             yield partial, folder
             if self._is_file:
                 source = self._source.stat()
@@ -147,6 +149,9 @@ class VideoJob:
     def _fingerprint(
         self, digest: str, cuts: list[Fraction], encodings: dict[int, Encoding]
     ) -> str:
-        settings = self._settings.model_dump_json(exclude=INCIDENTAL_SETTINGS)
-        parts = [__version__, digest, sha256_of(self._model.file), settings, cuts, encodings]
+        settings = self._settings.model_dump(exclude=INCIDENTAL_SETTINGS, exclude_defaults=True)
+        headers = [
+            (e.codec, e.pixel_format, e.width, e.height, e.options) for e in encodings.values()
+        ]
+        parts = [PIECE_FORMAT, digest, sha256_of(self._model.file), settings, cuts, headers]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -44,7 +44,7 @@ def plan_work(inputs: list[Path], output: str | None) -> Worklist:
         if path.is_dir() and not videos and not frames_in(path):
             raise DenoiseError(f"{path} holds no video or pictures")
         work.is_batch |= bool(videos)
-        originals = [video for video in videos if not _is_our_output(video)] if videos else [path]
+        originals = [p for p in videos or [path] if not (work.is_batch and _is_our_output(p))]
         sources |= {_absolute(source): source for source in originals}
     if target and not work.is_batch and (not names_folder or inputs[0].is_dir()):
         return Worklist([Task(inputs[0], target)], is_batch=False)
@@ -107,7 +107,7 @@ def _videos_under(folder: Path, unreadable: list[str]) -> Iterator[Path]:
 
 
 def _is_our_output(path: Path) -> bool:
-    return Container.suits(path) and treatment_of(path) is not None
+    return Container.suits(path) and path.is_file() and treatment_of(path) is not None
 
 
 def _absolute(path: Path) -> Path:

@@ -96,7 +96,9 @@ def _cluster(address: str) -> Iterator[tuple[futures.Executor, int]]:
         raise DenoiseError(f"cannot reach a Dask scheduler at {address}") from error
     with client:
         threads = sum(client.nthreads().values())
-        yield client.get_executor(pure=False), max(threads, 1)
+        if not threads:
+            raise DenoiseError(f"the Dask scheduler at {address} has no workers")
+        yield client.get_executor(pure=False), threads
 
 
 def _start_process(lifeline: Connection, started: Any, threads: int) -> None:
@@ -133,3 +135,8 @@ def _raise_failure(future: futures.Future[None]) -> None:
         future.result()
     except (futures.BrokenExecutor, futures.CancelledError) as error:
         raise DenoiseError("a worker died, perhaps out of memory; run again to carry on") from error
+    except (DenoiseError, OSError):
+        raise
+    except Exception as error:
+        # Whatever went wrong on another machine, the other files can still be tried.
+        raise DenoiseError(f"a worker failed: {error!r}") from error

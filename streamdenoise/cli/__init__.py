@@ -10,7 +10,6 @@ from streamdenoise import __version__
 from streamdenoise.cli import evaluate, models, preview, run, train
 from streamdenoise.cli.printing import say
 from streamdenoise.errors import DenoiseError
-from streamdenoise.tuning import tune_process
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run.run, preview.preview, models.models, train.train, evaluate.evaluate):
@@ -29,7 +28,6 @@ def overview(
 
 
 def main() -> None:
-    tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(app(standalone_mode=False))

@@ -27,7 +27,7 @@ def preview(
     """Write a page that shows a few moments before and after."""
     flags = {k: v for k, v in locals().items() if k not in ("source", "output")}
     from streamdenoise.batch.claims import check_output
-    from streamdenoise.files import whole_file
+    from streamdenoise.files import restrict_like, whole_file
     from streamdenoise.settings import Settings
 
     settings = Settings.from_options(**flags)
@@ -42,5 +42,6 @@ def preview(
     with ffmpeg_errors(source):
         page = render(survey(source, settings), config)
     with writing(output), whole_file(output) as partial:
+        restrict_like(source, partial)
         partial.write_text(page, encoding="utf-8")
     say(f"Open {output} in a browser.")

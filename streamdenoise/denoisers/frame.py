@@ -25,7 +25,7 @@ class FrameDenoiser:
         self._most_pixels = affordable_pixels(network, device)
         self.delay = settings.radius if settings.temporal else 0
         self._fusion = Fusion(self.delay, None if settings.sigma is None else settings.sigma / 255)
-        self._to_unit = _to_unit_matrix(frame_format, network.channels)
+        self._to_unit = _to_unit_matrix(frame_format)
 
     def push(self, frame: Frame) -> list[Planes]:
         planes = [self._format.to_levels(plane)[None, None] for plane in frame.planes]
@@ -56,13 +56,16 @@ class FrameDenoiser:
             return torch.cat(
                 [run_tiled(self._network, x, sigma, self._most_pixels) for x in planes], 1
             )
-        colour = run_tiled(self._network, picture.expand(-1, 3, -1, -1), sigma, self._most_pixels)
-        return colour if picture.shape[1] == 3 else colour.mean(1, keepdim=True)
+        if picture.shape[1] == 3:
+            return run_tiled(self._network, picture, sigma, self._most_pixels)
+        # The same noise in all three channels is, in brightness, this much stronger than white.
+        colour, sigma = picture.expand(-1, 3, -1, -1), sigma * 3**0.5
+        return run_tiled(self._network, colour, sigma, self._most_pixels).mean(1, keepdim=True)
 
 
-def _to_unit_matrix(frame_format: FrameFormat, channels: int) -> np.ndarray:
-    """From the frame's planes in levels to what the network takes: RGB, or each plane alone."""
-    if frame_format.layout == "yuv" and channels == 3:
+def _to_unit_matrix(frame_format: FrameFormat) -> np.ndarray:
+    """From the frame's planes in levels to RGB or grey in [0, 1]."""
+    if frame_format.layout == "yuv":
         shares, full_range = frame_format.luma_shares, frame_format.full_range
         return inverse(rgb_to_yuv_matrix(shares, full_range=full_range))
     count = len(frame_format.plane_shapes)

@@ -122,8 +122,8 @@ def carrier_for(
     """Adds a stream for `source` to `output`, in the most faithful form that it can hold."""
     codec = codec_name(source)
     ways: list[tuple[Any, ...]] = []
-    # MP4 has lately learnt to hold PCM, but browsers have not learnt to play it.
-    exotic = container.format == "mp4" and codec.startswith("pcm_") and not lossless
+    # MP4 can hold these, but browsers cannot play them from it.
+    exotic = container.format == "mp4" and codec.startswith(("pcm_", "vorbis")) and not lossless
     if container.plays(codec) and not (exotic and "mp4" not in source.container.format.name):
         ways.append((Copy,))
     if source.type == "audio" and source.codec_context is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import av
 import numpy as np
@@ -13,25 +13,12 @@ from av.video.frame import PictureType
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import Planes
 from streamdenoise.media.containers import Container
+from streamdenoise.media.encoder_options import ALWAYS_LOSSLESS, X26X, encoder_options
 from streamdenoise.media.video import Picture, VideoTrack, plane_views
 from streamdenoise.settings import Settings
 
 ENCODER_NAMES = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "vp9": "libvpx-vp9"}
 ENCODER_NAMES |= {"av1": "libsvtav1"}
-X26X = ("libx264", "libx264rgb", "libx265")
-X26X_PRESETS = [
-    "ultrafast",
-    "superfast",
-    "veryfast",
-    "faster",
-    "fast",
-    "medium",
-    "slow",
-    "slower",
-    "veryslow",
-    "placebo",
-]
-ALWAYS_LOSSLESS = {"ffv1", "png", "tiff", "bmp", "rawvideo", "utvideo", "ffvhuff", "huffyuv"}
 ANY_SIZE = ALWAYS_LOSSLESS | {"libvpx-vp9", "mjpeg", "libwebp"}
 # x265 fails, some of the time, on pictures smaller than one of its blocks.
 SMALLEST_X265_SIDE = 64
@@ -170,45 +157,9 @@ def _ways_to_encode(
     taken = {form.name for form in av.Codec(codec, "w").video_formats or []}
     for name in [track.pixel_format, *SAME_SAMPLES.get(track.pixel_format, [])]:
         if name in taken or not taken:
-            options = _options(codec, track, settings)
+            options = encoder_options(codec, track, settings)
             details = (options, container.global_header, settings.side_by_side)
             yield Encoding(track, codec, name, width, height, *details)
-
-
-def _options(codec: str, track: VideoTrack, settings: Settings) -> dict[str, str]:
-    if codec in ALWAYS_LOSSLESS:
-        return (
-            {"level": "3" if min(track.format.plane_shapes[-1]) > 8 else "1"}
-            if codec == "ffv1"
-            else {}
-        )
-    if codec == "libvpx-vp9":
-        quality = {"lossless": "1"} if settings.lossless else {"crf": str(round(settings.crf))}
-        return quality | {"cpu-used": "4", "row-mt": "1"}
-    if codec not in X26X:
-        return _constant_quality(codec, settings)
-    if settings.preset not in X26X_PRESETS:
-        raise DenoiseError(f"preset {settings.preset!r} is not one of {', '.join(X26X_PRESETS)}")
-    parameters: dict[str, Any] = {}
-    names = {"display": "mastering-display", "light": "cll"}
-    options = {"preset": settings.preset, "crf": f"{settings.crf:g}"}
-    if codec == "libx265":
-        names = {"display": "master-display", "light": "max-cll"}
-        parameters = {"log-level": "none", "lossless": int(settings.lossless)}
-    elif settings.lossless:
-        options = {"preset": settings.preset, "qp": "0"}
-    parameters |= {names[key]: value for key, value in (track.hdr or {}).items()}
-    joined = ":".join(f"{key}={value}" for key, value in parameters.items())
-    return options | {"x265-params" if codec == "libx265" else "x264-params": joined}
-
-
-def _constant_quality(codec: str, settings: Settings) -> dict[str, str]:
-    """Other encoders default to a low bit rate, so each is given the nearest thing to a CRF."""
-    preset = {} if settings.preset in X26X_PRESETS else {"preset": settings.preset}
-    if codec in ("mjpeg", "mpeg4", "mpeg2video"):
-        quantiser = str(min(max(round(2 ** ((settings.crf - 12) / 6)), 1), 31))
-        return {"qmin": quantiser, "qmax": quantiser}
-    return preset | dict.fromkeys(("crf", "cq", "global_quality"), str(round(settings.crf)))
 
 
 def _even_size(track: VideoTrack) -> tuple[int, int]:

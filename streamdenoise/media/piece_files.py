@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import av
 
+PIECE_FORMAT = 1
 # Presentation time, decode time, duration, size, and whether it is a keyframe.
 HEADER = struct.Struct("<qqqI?")
 RECORD_SIZE = struct.Struct("<I")

@@ -1,7 +1,6 @@
 """A recording as a stream of pictures, and of the packets that only pass through."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -11,18 +10,20 @@ import av
 from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
-from streamdenoise.errors import DenoiseError, NotVideoError
+from streamdenoise.errors import NotVideoError
 from streamdenoise.media.decoding import Span, TrackDecoder, decode
+from streamdenoise.media.demuxing import demux
 from streamdenoise.media.findings import Findings
 from streamdenoise.media.opening import check_size, open_input, unreadable
-from streamdenoise.media.timeline import LONGEST_GAP_SECONDS, Timeline
-from streamdenoise.media.transport_stream import HoleFinder
+from streamdenoise.media.timeline import LONGEST_GAP_SECONDS
 from streamdenoise.media.video import Picture, VideoTrack
 
 # How much is read in search of each video track's first frame.
 MOST_PROBE_BYTES = 256 * 2**20
 # These count from an arbitrary moment, so their start becomes zero. Others keep their times.
 FREE_RUNNING_CLOCKS = {"mpegts", "mpeg", "flv", "dhav"}
+# Tracks are stored no further apart than this.
+INTERLEAVE_SECONDS = 30
 USUAL_RATE, HIGHEST_RATE = Fraction(25), 1000
 
 
@@ -37,9 +38,8 @@ class Reader:
         start = Fraction(self.container.start_time or 0, av.time_base)
         free_running = self.container.format.name in FREE_RUNNING_CLOCKS
         self.origin = start if free_running or start > LONGEST_GAP_SECONDS else Fraction(0)
-        self._timeline = Timeline(self.origin)
         self._decode_lags: dict[int, int | None] = {}
-        self._packets = self._demux()
+        self._packets = demux(self.container, path, self.origin, self.findings)
         try:
             self._probe()
         except BaseException:
@@ -93,6 +93,8 @@ class Reader:
                 time = counted if stated is None else stated * packet.time_base
                 if time in self.span and not packet.is_discard:
                     times[index].append(time)
+                elif self.span.end is not None and time > self.span.end + INTERLEAVE_SECONDS:
+                    break
         return {index: sorted(track) for index, track in times.items()}
 
     def in_span(self, packet: "av.Packet[Any]") -> bool:
@@ -102,31 +104,6 @@ class Reader:
 
     def _video_stream(self, index: int) -> VideoStream:
         return next(stream for stream in self.container.streams.video if stream.index == index)
-
-    def _demux(self) -> "Iterator[av.Packet[Any]]":
-        counts = dict.fromkeys(range(len(self.container.streams)), 0)
-        self.findings.jumps, reached = self._timeline.jumps, 0.0
-        is_ts_file = self.container.format.name == "mpegts" and self.path.is_file()
-        holes = HoleFinder(self.path) if is_ts_file else None
-        try:
-            for packet in self.container.demux():
-                if packet.size:
-                    if holes and packet.stream.type == "video" and holes.follows_hole(packet):
-                        packet.is_corrupt = True
-                    counts[packet.stream.index] += 1
-                    self._timeline.mend(packet)
-                    reached = max(
-                        reached, float((packet.pts or packet.dts or 0) * packet.time_base)
-                    )
-                    yield packet
-        except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise DenoiseError(f"{self.path}: cannot read past {reached:.1f} s: {cause}") from error
-        except av.FFmpegError:
-            self.findings.cut_short_seconds = reached
-        for index in self.videos:
-            if counts[index] < len(self.container.streams[index].index_entries):
-                self.findings.cut_short_seconds = reached
 
     def _probe(self) -> None:
         """Describe each video track from its first frame, and put the packets back."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import av
-from av.stream import Stream
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from streamdenoise.frames import Planes
@@ -147,10 +147,12 @@ class Writer:
             return False
         self._carriers[source.index] = carrier
         _copy_labels(source, carrier.stream)
+        if source.type == "video" and not source.disposition & Disposition.attached_pic:
+            self.notes.append(f"video track {source.index} does not decode, and is copied as it is")
         if carrier.converted_to:
             self.notes.append(
                 f"the {codec_name(source)} {source.type} is converted to {carrier.converted_to}, "
-                f"which {container.name} can hold"
+                f"which suits {container.name}"
             )
         return True
 

@@ -16,12 +16,12 @@ LUMA_CHANNELS = 16
 
 def pack(luma: Tensor, chroma: Tensor) -> Tensor:
     """Float32 (batch, 1, H, W) and (batch, 2, H/2, W/2) as (batch, 24, H/4, W/4)."""
-    blocks: Tensor = _Pack.apply(luma, chroma)
+    blocks: Tensor = _Pack.apply(luma, chroma)  # type: ignore[no-untyped-call]
     return blocks
 
 
 def unpack(blocks: Tensor) -> tuple[Tensor, Tensor]:
-    planes: tuple[Tensor, Tensor] = _Unpack.apply(blocks)
+    planes: tuple[Tensor, Tensor] = _Unpack.apply(blocks)  # type: ignore[no-untyped-call]
     return planes
 
 

@@ -13,9 +13,10 @@ from streamdenoise.models.weights import build_network
 def cost_of(architecture: str, shape: dict[str, Any]) -> tuple[int, int]:
     """Parameters, and multiply-adds per pixel."""
     network = build_network(architecture, shape).eval()
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+    # With gradients on, no convolution is fused out of the counter's sight.
+    with torch.enable_grad(), FlopCounterMode(display=False) as counter:
         if isinstance(network, StreamNet):
-            side = 1024
+            side = 512
             network(
                 torch.zeros(1, BLOCK_CHANNELS, side // BLOCK_SIDE, side // BLOCK_SIDE), None, None
             )

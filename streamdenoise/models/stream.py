@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack
+from streamdenoise.models.fused import add_conv
 from streamdenoise.models.transforms import block_dct, lapped_dct, plane_masks
 from streamdenoise.temporal.warp import warp
 
@@ -50,8 +51,8 @@ class Context(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         coarse = self.down(features).relu_()
-        coarse = self.inner(self.before(coarse).add_(coarse).relu_())
-        coarse = self.after(coarse).add_(coarse).relu_()
+        coarse = self.inner(add_conv(coarse, self.before, coarse, relu=True))
+        coarse = add_conv(coarse, self.after, coarse, relu=True)
         result: Tensor = self.up(coarse).add_(features).relu_()
         return result
 
@@ -115,7 +116,7 @@ class StreamNet(nn.Module):
             if known is not None:
                 mismatch, hidden, change = (x * known for x in (mismatch, hidden, change))
         correction, hidden = self._correct(noisy, mismatch, hidden, change, boldness)
-        return State(*unpack(noisy + correction), hidden.float(), noisy)
+        return State(*unpack(correction.float().add_(noisy)), hidden.float(), noisy)
 
     def _correct(
         self, noisy: Tensor, mismatch: Tensor, hidden: Tensor, change: Tensor, boldness: float
@@ -129,8 +130,9 @@ class StreamNet(nn.Module):
         bands = bands.to(mismatch.dtype)
         energy = bands.abs()
         clues = torch.cat([x.permute(0, 2, 3, 1) for x in (hidden, means, change)], 3)
-        features = self.from_bands(energy).add_(self.from_mismatch(mismatch.abs()))
-        features = self.context(features.add_(self.from_clues(clues.permute(0, 3, 1, 2))).relu_())
+        features = add_conv(self.from_bands(energy), self.from_mismatch, mismatch.abs())
+        features = add_conv(features, self.from_clues, clues.permute(0, 3, 1, 2), relu=True)
+        features = self.context(features)
 
         own_weight = self.own_weight.to(energy.dtype)[:, None, None]
         bias = cast(Tensor, self.spatial_gates.bias) + boldness * BOLDEST_SHIFT

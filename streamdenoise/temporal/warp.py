@@ -16,7 +16,7 @@ def warp(pictures: Tensor, flow: Tensor, *, bicubic: bool = False) -> Tensor:
     """
     if pictures.is_cuda:
         return warp_with_kornia(pictures, flow, bicubic)
-    warped: Tensor = _OpenCVWarp.apply(pictures, flow, bicubic)
+    warped: Tensor = _OpenCVWarp.apply(pictures, flow, bicubic)  # type: ignore[no-untyped-call]
     return warped
 
 
