@@ -24,6 +24,7 @@ READ_AHEAD_ITEMS, WRITE_BEHIND_ITEMS = 64, 4
 # One sample in this many, each way, is enough to measure what was removed. It is odd so that the
 # samples do not all fall on the same place in a codec's blocks.
 MEASURING_STRIDE = 5
+STUCK_READER_SECONDS = 2
 END = object()
 
 
@@ -57,6 +58,7 @@ def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[]
     read: Channel[Any] = Channel(READ_AHEAD_ITEMS)
     denoised: Channel[Any] = Channel(WRITE_BEHIND_ITEMS)
     errors: list[BaseException] = []
+    written = threading.Event()
 
     def reader() -> None:
         for item in source:
@@ -92,7 +94,7 @@ def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[]
                 sink.write_picture(item, planes)
                 on_frame()
 
-    def guarded(stage: Callable[[], None]) -> None:
+    def guarded(stage: Callable[[], object]) -> None:
         try:
             with torch.inference_mode():
                 stage()
@@ -102,15 +104,20 @@ def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[]
             errors.append(error)
             for channel in (read, denoised, *(lane.ring.free for lane in lanes.values())):
                 channel.break_off()
+        if stage is writer:
+            written.set()
 
-    threads = [threading.Thread(target=guarded, args=[stage]) for stage in (reader, writer)]
-    for thread in threads:
-        thread.start()
+    reading, writing = (
+        threading.Thread(target=guarded, args=[stage], daemon=True) for stage in (reader, writer)
+    )
+    reading.start()
+    writing.start()
     guarded(denoiser)
-    for thread in threads:
-        # Even after Ctrl-C each thread must end before its file is closed beneath it.
-        while thread.is_alive():
-            guarded(thread.join)
+    # Even after Ctrl-C the writer must end before its file is closed beneath it.
+    while not written.is_set():
+        guarded(written.wait)
+    writing.join()
+    reading.join(STUCK_READER_SECONDS)
     if errors:
         raise errors[0]
 

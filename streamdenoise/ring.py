@@ -1,7 +1,7 @@
 """The ring buffer: a fixed set of frame slots between the reader and the denoiser.
 
 On CUDA a slot is device memory, filled from its own pinned buffer on a copy stream. Events order
-the copy against the denoiser's work, so the denoiser's thread never waits for the device.
+the copy against the denoiser's work, so handing over a frame never makes the host wait.
 """
 
 import torch

@@ -57,6 +57,12 @@ class Settings(Table):
     jobs: int = Field(1, ge=1, le=256)
     scheduler: str | None = None
 
+    @property
+    def choices(self) -> dict[str, Any]:
+        """What differs from the defaults and shapes the result, the model aside."""
+        incidental = {"model", "weights", "device", "overwrite", "jobs", "scheduler"}
+        return self.model_dump(exclude=incidental, exclude_defaults=True)
+
     @classmethod
     def from_options(cls, config: str | Path | None = None, **options: Any) -> Self:
         """The defaults, overridden by the `config` file and then by each option but None."""

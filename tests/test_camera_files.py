@@ -255,6 +255,16 @@ def test_subrip_becomes_mp4_text():
     assert packets_of("out.mp4", "subtitles")[0] == (0, b"\0\x0750 km/h")
 
 
+def test_a_subtitle_that_began_before_the_incident_shifts_nothing():
+    lines = [b"a", b"b", b"c"]
+    write_video(
+        "in.mkv", noisy_frames(15), prepare=lambda f, _: list(subtitles(f, "subrip", lines))
+    )
+    denoise("in.mkv", "out.mkv", start=0.32)
+    assert times_of("out.mkv") == EVEN[:7]
+    assert packets_of("out.mkv", "subtitles") == [(0, b"b"), (Fraction(2, 25), b"c")]
+
+
 def test_a_track_that_cannot_be_held_is_named():
     write_video(
         "in.mkv",

@@ -61,6 +61,27 @@ def test_new_footage_under_an_old_name_is_not_taken_for_done(card):
     assert result.status == 1 and "made from another recording" in result.err
 
 
+def test_other_settings_are_not_taken_for_done(card):
+    cli("run", card, "-o", "clean")
+    assert cli("run", card, "-o", "clean", "--lossless").err.endswith("5 failed\n")
+    again = ["run", card, "-o", "clean", "--lossless", "--overwrite"]
+    assert [cli(*again).err.splitlines()[-1] for _ in range(2)] == ["5 denoised", "5 already done"]
+
+
+def test_motion_jpeg_is_video_and_a_thumbnail_is_not():
+    Path("card").mkdir()
+    jpegs = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in noisy_frames(3, 320, 240)]
+    Path("card/a.raw").write_bytes(b"".join(jpegs))
+    Path("card/a.THM").write_bytes(jpegs[0])
+    cli("run", "card", "-o", "clean")
+    assert files_in("clean") == ["a.mp4"]
+
+
+def test_a_picture_of_several_pages_is_refused():
+    cv2.imwritemulti("a.tif", noisy_frames(2))
+    assert "several pictures" in refusal("run", "a.tif")
+
+
 def test_no_output_replaces_another_input(card):
     write_video(card / "DCIM/rear/a.mp4", noisy_frames(3, seed=1))
     original = (card / "DCIM/rear/a.mp4").read_bytes()

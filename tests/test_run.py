@@ -6,10 +6,21 @@ import sys
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 import torch
 from commands import COMMAND, cli, refusal
-from recordings import ROOT, clean_frames, frames_of, packets_of, psnr, rgb_of, times_of
+from recordings import (
+    ROOT,
+    clean_frames,
+    frames_of,
+    noisy_frames,
+    packets_of,
+    psnr,
+    rgb_of,
+    times_of,
+    write_video,
+)
 
 import streamdenoise
 from streamdenoise.files import sha256_of
@@ -81,6 +92,16 @@ def test_side_by_side_has_the_original_on_the_left(cam):
     for both, before, after in zip(*map(frames_of, ("both.mkv", cam, "one.mkv")), strict=True):
         assert (both.to_ndarray()[:64, :96] == before.to_ndarray()[:64]).all()
         assert (both.to_ndarray()[:64, 96:] == after.to_ndarray()[:64]).all()
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_side_by_side_has_the_original_on_the_left_once_upright(degrees):
+    write_video(
+        "in.mp4", noisy_frames(1), prepare=lambda _, video: video.set_display_rotation(degrees)
+    )
+    streamdenoise.denoise("in.mp4", "both.mp4", side_by_side=True, lossless=True)
+    both, before = (np.rot90(rgb_of(name)[0], degrees // 90) for name in ("both.mp4", "in.mp4"))
+    assert psnr(np.hsplit(both, 2)[0], before) > 45
 
 
 def test_a_private_recording_stays_private(cam):

@@ -20,7 +20,7 @@ from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding, choose_encoding
 from streamdenoise.media.errors import ffmpeg_errors
 from streamdenoise.media.mp4 import has_private_gps
-from streamdenoise.media.opening import PIPE
+from streamdenoise.media.opening import PIPE, reading
 from streamdenoise.media.piece_files import PIECE_FORMAT
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.writer import Writer
@@ -28,8 +28,6 @@ from streamdenoise.pipeline import run_pipeline
 from streamdenoise.report import Report, Watcher
 from streamdenoise.settings import Settings
 
-# Settings that do not change the pieces, or that enter the fingerprint in another form.
-INCIDENTAL_SETTINGS = {"overwrite", "jobs", "scheduler", "device", "model", "weights"}
 GPS_NOTE = "the camera's GPS data is in a private format, and stays in the original only"
 
 
@@ -64,7 +62,8 @@ class VideoJob:
                 index: choose_encoding(track, self._container, self._settings)
                 for index, track in reader.videos.items()
             }
-            digest = sha256_of(self._source) if self._is_file else None
+            with reading(self._source):
+                digest = sha256_of(self._source) if self._is_file else None
             writer = self._write(reader, encodings, digest)
         gps = self._is_file and has_private_gps(self._source)
         return Report(
@@ -149,9 +148,15 @@ class VideoJob:
     def _fingerprint(
         self, digest: str, cuts: list[Fraction], encodings: dict[int, Encoding]
     ) -> str:
-        settings = self._settings.model_dump(exclude=INCIDENTAL_SETTINGS, exclude_defaults=True)
         headers = [
             (e.codec, e.pixel_format, e.width, e.height, e.options) for e in encodings.values()
         ]
-        parts = [PIECE_FORMAT, digest, sha256_of(self._model.file), settings, cuts, headers]
+        parts = [
+            PIECE_FORMAT,
+            digest,
+            self._model.weights_sha256,
+            self._settings.choices,
+            cuts,
+            headers,
+        ]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -16,10 +16,11 @@ def provenance(model: Model, source_sha256: str | None) -> str:
 
 
 def treatment(model: Model, source_sha256: str | None) -> str:
-    settings = model.settings
-    parts = [f"model {model.name}", f"strength {settings.strength:g}"]
-    parts += [f"{key} {x:.10g} s" for key in ("start", "duration") if (x := getattr(settings, key))]
-    parts += ["side by side"] * settings.side_by_side
+    name = model.name if model.is_shipped else f"{model.name} (SHA-256 {model.weights_sha256[:12]})"
+    parts = [f"model {name}", f"strength {model.settings.strength:g}"]
+    parts += [
+        f"{key} {value}" for key, value in model.settings.choices.items() if key != "strength"
+    ]
     return ", ".join(parts + [f"source SHA-256 {source_sha256}"] * bool(source_sha256))
 
 

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
 
+import torch
+
 from streamdenoise.batch.job import VideoJob
 from streamdenoise.batch.naming import Task, Worklist
 from streamdenoise.batch.provenance import treatment, treatment_of
@@ -27,9 +29,12 @@ class Outcome(NamedTuple):
 
 
 def run_task(task: Task, model: Model, watcher: Watcher, workers: Workers | None) -> Report:
-    if task.source.is_dir() or is_image(task.source) or is_image(task.output):
-        return StillsJob(*task, model, watcher).run()
-    return VideoJob(*task, model, watcher, workers).run()
+    try:
+        if task.source.is_dir() or is_image(task.source) or is_image(task.output):
+            return StillsJob(*task, model, watcher).run()
+        return VideoJob(*task, model, watcher, workers).run()
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        raise DenoiseError(f"{task.source}: out of memory on {model.device}") from error
 
 
 def run_batch(work: Worklist, model: Model, watch: Watch) -> Iterator[Outcome]:
@@ -49,6 +54,9 @@ def run_batch(work: Worklist, model: Model, watch: Watch) -> Iterator[Outcome]:
             return Outcome(task, "failed", error=str(error))
         except OSError as error:
             return Outcome(task, "failed", error=f"{task.source}: {error.strerror}")
+        except Exception as error:
+            # Nobody is watching a batch, so even a bug must not cost the files after this one.
+            return Outcome(task, "failed", error=f"{task.source}: unexpected {error!r}")
 
     with workers_for(model) as workers:
         if workers is None:
@@ -66,12 +74,13 @@ def run_batch(work: Worklist, model: Model, watch: Watch) -> Iterator[Outcome]:
 
 def _is_done(task: Task, model: Model) -> bool:
     """Cameras reuse names, so the output must say that it came from these very bytes."""
-    if model.settings.overwrite or not task.output.is_file() or not task.source.is_file():
+    if not task.output.is_file() or not task.source.is_file():
         return False
     stated = treatment_of(task.output)
-    if stated is not None and stated != treatment(model, sha256_of(task.source)):
+    is_done = stated is not None and stated == treatment(model, sha256_of(task.source))
+    if stated is not None and not is_done and not model.settings.overwrite:
         raise DenoiseError(
             f"{task.output} was made from another recording or with other settings; "
             "pass --overwrite to replace it"
         )
-    return stated is not None
+    return is_done

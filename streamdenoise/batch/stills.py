@@ -36,6 +36,7 @@ class StillsJob:
     def __init__(self, source: Path, output: Path, model: Model, watcher: Watcher) -> None:
         self._source, self._output, self._model, self._watcher = source, output, model, watcher
         self._settings, self._tally, self._bytes = model.settings, Tally(), 0
+        self._notes: list[str] = []
         self._inputs = frames_in(source) if source.is_dir() else [source]
 
     def run(self) -> Report:
@@ -61,6 +62,7 @@ class StillsJob:
             input_bytes=sum(path.stat().st_size for path in files),
             output_bytes=self._bytes,
             input_sha256=sha256_of(source) if source.is_file() else None,
+            notes=self._notes,
         )
 
     def _refuse_unsuitable_settings(self) -> None:
@@ -125,8 +127,9 @@ class StillsJob:
             self._watcher.expect(None)
             (track,) = reader.videos.values()
             self._run(reader, StillSink(lambda index: self._check(self._numbered(index)), track))
-        for note in reader.findings.notes():
-            self._watcher.tell(note)
+        if not self._tally.frames:
+            raise DenoiseError(f"{self._source}: no frame lies within --start and --duration")
+        self._notes = reader.findings.notes()
 
     def _frames_to_video(self) -> None:
         container, lossless = (
@@ -145,8 +148,7 @@ class StillsJob:
         ):
             run_pipeline(source, writer, self._model, self._watcher.advance)
         self._tally, self._bytes = writer.tally, self._output.stat().st_size
-        for note in writer.notes:
-            self._watcher.tell(note)
+        self._notes = writer.notes
 
     def _run(self, source: StillSource | Reader, sink: StillSink) -> None:
         run_pipeline(source, sink, self._model, self._watcher.advance)

@@ -36,14 +36,16 @@ class Workers:
     def make(self, plan: Plan, watcher: Watcher) -> None:
         runs = plan.missing(max(len(plan.frames) // (self.count * RUNS_PER_WORKER), 1))
         awaited = {piece for run in runs for piece in run}
-        pending = {self.executor.submit(_work, plan, run, self.settings) for run in runs}
+        with _failures_explained():
+            pending = {self.executor.submit(_work, plan, run, self.settings) for run in runs}
         try:
             while pending:
                 done, pending = futures.wait(pending, POLL_SECONDS)
                 if self.stopping.is_set():
                     raise DenoiseError("interrupted")
-                for future in done:
-                    _raise_failure(future)
+                with _failures_explained():
+                    for future in done:
+                        future.result()
                 finished = set(filter(plan.is_done, awaited))
                 watcher.advance(sum(plan.frames[piece] for piece in finished))
                 awaited -= finished
@@ -59,11 +61,13 @@ def workers_for(model: Model) -> Iterator[Workers | None]:
     """None if the settings leave the work to this process."""
     settings = model.settings
     # Workers may have another working folder, and no way to download.
-    portable = settings.model_dump(exclude={"model"}) | {"weights": model.file.absolute()}
+    portable = settings.model_dump(exclude={"model", "scheduler"}) | {
+        "weights": model.file.absolute()
+    }
     if settings.scheduler:
         with _cluster(settings.scheduler) as (executor, count):
             if model.is_shipped:
-                portable = settings.model_dump()
+                portable = settings.model_dump(exclude={"scheduler"})
             yield Workers(executor, count, Settings.checked(portable))
     elif settings.jobs > 1:
         with _processes(settings.jobs) as executor:
@@ -130,9 +134,10 @@ def _work(plan: Plan, pieces: range, settings: Settings) -> None:
         make_pieces(plan, range(missing[0], pieces.stop), _model(settings), lambda: None)
 
 
-def _raise_failure(future: futures.Future[None]) -> None:
+@contextmanager
+def _failures_explained() -> Iterator[None]:
     try:
-        future.result()
+        yield
     except (futures.BrokenExecutor, futures.CancelledError) as error:
         raise DenoiseError("a worker died, perhaps out of memory; run again to carry on") from error
     except (DenoiseError, OSError):

@@ -14,6 +14,7 @@ from streamdenoise.cli.printing import say
 from streamdenoise.cli.progress import Bars
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError
+from streamdenoise.media.mp4 import has_private_gps
 from streamdenoise.report import Report
 from streamdenoise.settings import Settings
 
@@ -53,6 +54,8 @@ def _run_many(work: Worklist, model: Model, report_file: ReportFile | None) -> b
                 count = f"[{len(outcomes)}/{len(work.tasks)}] "
                 if outcome.report:
                     _tell(outcome.report, count)
+                    if report_file:
+                        report_file.write_many(outcomes)
                 elif outcome.error:
                     say(f"{count}error: {outcome.error}")
     finally:
@@ -60,7 +63,8 @@ def _run_many(work: Worklist, model: Model, report_file: ReportFile | None) -> b
             report_file.write_many(outcomes)
     counts = Counter({"denoised": 0}) | Counter(outcome.status for outcome in outcomes)
     say(", ".join(f"{count} {status}" for status, count in counts.items()) or "nothing to denoise")
-    if with_gps := sum(bool(o.report and o.report.gps_only_in_input) for o in outcomes):
+    finished = [o.task.source for o in outcomes if o.status in ("denoised", "already done")]
+    if with_gps := sum(path.is_file() and has_private_gps(path) for path in finished):
         say(f"keep the originals: the GPS data of {with_gps} of them stays in the original only")
     return not counts["failed"] and not work.unreadable
 

@@ -22,7 +22,7 @@ class FrameDenoiser:
         self, network: FrameNet, frame_format: FrameFormat, settings: Settings, device: torch.device
     ) -> None:
         self._network, self._format, self._settings = network, frame_format, settings
-        self._most_pixels = affordable_pixels(network, device)
+        self._most_pixels = affordable_pixels(network, device) // settings.jobs
         self.delay = settings.radius if settings.temporal else 0
         self._fusion = Fusion(self.delay, None if settings.sigma is None else settings.sigma / 255)
         self._to_unit = _to_unit_matrix(frame_format)

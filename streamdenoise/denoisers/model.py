@@ -15,6 +15,7 @@ from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
 from streamdenoise.devices import fastest_precision, find_device
 from streamdenoise.errors import DenoiseError
+from streamdenoise.files import sha256_of
 from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
 from streamdenoise.models.dncnn import DnCNN
@@ -29,7 +30,8 @@ from streamdenoise.settings import Settings
 class Model:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.device = find_device(settings.device)
+        # A cluster's workers choose their own devices.
+        self.device = find_device("cpu" if settings.scheduler else settings.device)
         self.file = settings.weights or weights_file(settings.model)
         self.name = Path(settings.weights or settings.model).name
         network = read_network(self.file)
@@ -58,6 +60,10 @@ class Model:
     def delay(self) -> int:
         return self.denoiser(FrameFormat(1, 1, "grey")).delay
 
+    @functools.cached_property
+    def weights_sha256(self) -> str:
+        return sha256_of(self.file)
+
     @property
     def is_shipped(self) -> bool:
         return self.file.parent == SHIPPED
@@ -69,11 +75,12 @@ class Model:
         return other
 
     def summary(self) -> dict[str, Any]:
-        return {"model": self.name, "strength": self.settings.strength, "device": str(self.device)}
+        device = "cluster" if self.settings.scheduler else str(self.device)
+        return {"model": self.name, "strength": self.settings.strength, "device": device}
 
     def slowness_warning(self, work: list[tuple[FrameFormat, int]]) -> str | None:
         """How long a heavy model will take on a CPU, for so many frames of each format."""
-        if isinstance(self.network, StreamNet) or self.device.type != "cpu":
+        if isinstance(self.network, StreamNet) or self.summary()["device"] != "cpu":
             return None
         # A grey network runs once on each plane.
         runs = 3 // self.network.channels

@@ -18,7 +18,7 @@ TEXT_SUBTITLES = {"subrip", "mov_text", "ass", "ssa", "webvtt", "text"}
 PLAIN_ASS_HEADER = b"[Script Info]\nScriptType: v4.00+\n"
 # Bits per sample and channel: generous, since this is a second generation of evidence.
 LOSSY_AUDIO_BITS, MOST_BITS_PER_CHANNEL = 4, 128_000
-# Sound that strays further than this from its own length has a real gap in it.
+# Sound that strays further than this from its own length is set right by its timestamps.
 AUDIO_GAP_SECONDS = 0.1
 
 Packets = Iterator["av.Packet[Any]"]
@@ -68,7 +68,7 @@ class SoundConversion(Copy):
             tick = self._source.time_base or 0
             time = self._expected if frame.pts is None else float(frame.pts * tick)
             setup = (frame.format.name, frame.layout.name, frame.rate)
-            if setup != self._setup or time - self._expected > AUDIO_GAP_SECONDS:
+            if setup != self._setup or abs(time - self._expected) > AUDIO_GAP_SECONDS:
                 yield from self._encode(None)
                 codec = self._target.codec_context
                 self._resampler = av.AudioResampler(codec.format, codec.layout, codec.rate)

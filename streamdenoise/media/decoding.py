@@ -10,6 +10,7 @@ import av
 from av.video.stream import VideoStream
 
 from streamdenoise.media.findings import Findings
+from streamdenoise.media.spikes import LEAP_SECONDS
 from streamdenoise.media.video import Picture, VideoTrack
 
 # Frames read before and after a span, so that the denoiser is settled at its edges.
@@ -61,6 +62,9 @@ class TrackDecoder:
         # Until the span is near, the packets since the last keyframe but one wait undecoded.
         self._held: list[list[av.Packet[Any]]] | None = None if span.start is None else [[]]
         self._last: Fraction | None = None
+        # A frame whose time leaps waits for the next, which tells a gap from a spike.
+        self._leaper: tuple[av.VideoFrame, int] | None = None
+        self._leap = LEAP_SECONDS / track.time_base
         self._frames_past_end = 0
         self._findings = findings
         # Decoders drop frames whose references are gone without a word, so packets are ticked off.
@@ -91,6 +95,8 @@ class TrackDecoder:
                 self._note_damage(self._last if each is None or each.pts is None else each.pts)
             for frame in frames or []:
                 yield from self._timed(frame)
+        if packet is None and self._leaper is not None:
+            yield from self._picture(*self._leaper)
 
     def _hold(self, packet: "av.Packet[Any]", groups: "list[list[av.Packet[Any]]]") -> bool:
         time = packet.dts if packet.pts is None else packet.pts
@@ -110,6 +116,16 @@ class TrackDecoder:
                 self._note_damage(min(lost))
         if self._decode_lag is not None:
             stated = None if frame.dts is None else frame.dts - self._decode_lag
+        if self._leaper is not None:
+            (leaper, leapt), self._leaper = self._leaper, None
+            is_spike = stated is not None and stated < leapt
+            yield from self._picture(leaper, None if is_spike else leapt)
+        if stated and self._last is not None and stated - self._last > self._leap:
+            self._leaper = frame, stated
+        else:
+            yield from self._picture(frame, stated)
+
+    def _picture(self, frame: av.VideoFrame, stated: int | None) -> Iterator[Picture]:
         if self._last is None:
             self._last = Fraction(stated or 0)
         else:

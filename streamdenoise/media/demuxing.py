@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from streamdenoise.errors import DenoiseError
 from streamdenoise.media.findings import Findings
+from streamdenoise.media.spikes import without_spikes
 from streamdenoise.media.timeline import Timeline
 from streamdenoise.media.transport_stream import HoleFinder
 
@@ -26,9 +27,7 @@ def demux(
     findings.jumps = timeline.jumps
     holes = HoleFinder(path) if container.format.name == "mpegts" and path.is_file() else None
     try:
-        for packet in container.demux():
-            if not packet.size:
-                continue
+        for packet in without_spikes(_stored_packets(container, findings)):
             if holes and packet.stream.type == "video" and holes.follows_hole(packet):
                 packet.is_corrupt = True
             timeline.mend(packet)
@@ -39,14 +38,28 @@ def demux(
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise DenoiseError(f"{path}: cannot read past {reached:.1f} s: {cause}") from error
-    except av.FFmpegError:
-        findings.cut_short_seconds = reached
     unread = any(
         counts[stream.index] < len(stream.index_entries) for stream in container.streams.video
     )
     shortfall = _promised_seconds(container) - origin - reached
-    if unread or (shortfall > LENGTH_TOLERANCE_SECONDS and not timeline.jumps):
+    if (
+        findings.ended_in_error
+        or unread
+        or (shortfall > LENGTH_TOLERANCE_SECONDS and not timeline.jumps)
+    ):
         findings.cut_short_seconds = reached
+
+
+def _stored_packets(container: InputContainer, findings: Findings) -> "Iterator[av.Packet[Any]]":
+    try:
+        yield from (packet for packet in container.demux() if packet.size)
+    except IndexError:
+        # PyAV skips a track that begins midway, and trips over it when the file ends.
+        findings.unannounced_track = True
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        findings.ended_in_error = True
 
 
 def _promised_seconds(container: InputContainer) -> float:

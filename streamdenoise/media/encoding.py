@@ -73,9 +73,12 @@ class Encoding:
         originals = plane_views(picture.frame)
         planes = [plane.numpy() for plane in denoised] + originals[3:]
         if self.side_by_side:
-            sizes = _plane_sizes(self.track, self.width // 2, self.height)
-            halves = zip(originals, planes, sizes, strict=True)
-            planes = [np.hstack([_padded(a, size), _padded(b, size)]) for a, b, size in halves]
+            axis, order = _left_to_right(self.track)
+            halves = zip(originals, planes, _even_plane_sizes(self.track), strict=True)
+            pairs = (
+                [_padded(before, size), _padded(after, size)] for before, after, size in halves
+            )
+            planes = [np.concatenate(pair[::order], axis) for pair in pairs]
         frame = picture.frame.reformat(self.width, self.height, interpolation="POINT")
         frame.make_writable()
         for target, plane in zip(plane_views(frame), planes, strict=True):
@@ -148,7 +151,8 @@ def _ways_to_encode(
 ) -> Iterator[Encoding]:
     exact = codec in ANY_SIZE and not settings.side_by_side
     width, height = (track.format.width, track.format.height) if exact else _even_size(track)
-    width *= 2 if settings.side_by_side else 1
+    if settings.side_by_side:
+        width, height = (2 * width, height) if _left_to_right(track)[0] else (width, 2 * height)
     # FFmpeg's own VP9 decoder ignores alpha.
     if codec == "libvpx-vp9" and track.pixel_format.startswith("yuva"):
         return
@@ -169,8 +173,15 @@ def _even_size(track: VideoTrack) -> tuple[int, int]:
     return width + -width % across, height + -height % down
 
 
-def _plane_sizes(track: VideoTrack, width: int, height: int) -> list[tuple[int, int]]:
-    components = av.VideoFormat(track.pixel_format, width, height).components
+def _left_to_right(track: VideoTrack) -> tuple[int, int]:
+    """The axis of a plane, and the direction along it, that a player shows as left to right."""
+    along_rows, _, _, along_columns = (track.display_matrix or [1, 0, 0, 0])[:4]
+    axis = int(abs(along_rows) >= abs(along_columns))
+    return axis, 1 if (along_rows if axis else along_columns) > 0 else -1
+
+
+def _even_plane_sizes(track: VideoTrack) -> list[tuple[int, int]]:
+    components = av.VideoFormat(track.pixel_format, *_even_size(track)).components
     return [(component.height, component.width) for component in components]
 
 

@@ -13,6 +13,8 @@ class Findings:
     damaged_seconds: list[float] = field(default_factory=list)
     resized_seconds: float | None = None
     cut_short_seconds: float | None = None
+    ended_in_error: bool = False
+    unannounced_track: bool = False
     jumps: list[ClockJump] = field(default_factory=list)
 
     def notes(self) -> list[str]:
@@ -42,6 +44,8 @@ class Findings:
                 f"the picture size changes at {self.resized_seconds:.1f} s; "
                 "frames are scaled to the first size"
             )
+        if self.unannounced_track:
+            notes.append("a track that begins midway, unannounced, is left out")
         if self.jumps:
             notes.append(
                 f"the clock jumps at {_listed([jump.output_seconds for jump in self.jumps])}; "

@@ -1,6 +1,8 @@
 """Opening an input, and saying in one line why it cannot be done."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
@@ -14,6 +16,7 @@ PIPE = Path("-")
 MOST_PIXELS, LONGEST_SIDE, MOST_TRACKS = 100_000_000, 16_384, 64
 # FFmpeg renders text files as video, and follows playlists to other files.
 NOT_RECORDINGS = {"tty", "concat", "hls", "dash", "bin", "adf", "idf", "xbin"}
+LONG_PROBE = {"probesize": "128M", "analyzeduration": "3600M"}
 
 
 def location(path: Path, pipe_number: int) -> str:
@@ -21,7 +24,18 @@ def location(path: Path, pipe_number: int) -> str:
     return f"pipe:{pipe_number}" if path == PIPE else f"file:{path.absolute()}"
 
 
-def open_input(path: Path) -> InputContainer:
+def open_recording(path: Path) -> InputContainer:
+    """As `open_input`, but reading further where a sound track has not begun by the usual point."""
+    container = open_input(path)
+    codecs = [stream.codec_context for stream in container.streams.audio]
+    if not path.is_file() or all(codec is None or codec.sample_rate for codec in codecs):
+        return container
+    container.close()
+    return open_input(path, **LONG_PROBE)
+
+
+def open_input(path: Path, **demuxer_options: str) -> InputContainer:
+    options = {"protocol_whitelist": "file,pipe", "pattern_type": "none"} | demuxer_options
     try:
         if path != PIPE and path.is_file() and not path.stat().st_size:
             raise DenoiseError(f"{path}: the file is empty")
@@ -29,7 +43,7 @@ def open_input(path: Path) -> InputContainer:
             location(path, 0),
             "r",
             options={"max_pixels": str(MOST_PIXELS)},
-            container_options={"protocol_whitelist": "file,pipe", "pattern_type": "none"},
+            container_options=options,
             metadata_errors="surrogateescape",
         )
     except OSError as error:
@@ -51,6 +65,14 @@ def unreadable(path: Path, cause: str) -> DenoiseError:
             "untrunc may repair it, given a whole file from the same camera"
         )
     return DenoiseError(f"{path}: {cause}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DenoiseError(f"cannot read {path}: {error.strerror}") from error
 
 
 def check_size(width: int, height: int, path: Path) -> None:

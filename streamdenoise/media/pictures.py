@@ -1,12 +1,15 @@
 """Telling pictures from videos, and reading either as plain RGB arrays."""
 
+import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from streamdenoise.errors import DenoiseError
 from streamdenoise.media.errors import ffmpeg_errors
+from streamdenoise.media.mp4 import lacks_index
 from streamdenoise.media.opening import open_input
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -23,6 +26,7 @@ VIDEO_SUFFIXES |= {
     ".h265",
     ".hevc",
 }
+VIDEO_SUFFIXES |= {".mjpeg", ".mjpg"}
 # FFmpeg opens these as video, though they hold one picture.
 STILL_FORMATS = ("image2", "_pipe", "ico", "gif", "apng")
 
@@ -38,11 +42,12 @@ def may_be_video(path: Path) -> bool:
     try:
         with open_input(path) as container:
             if container.format.name.endswith(STILL_FORMATS):
-                return False
+                is_motion_jpeg = container.format.name == "jpeg_pipe"
+                return is_motion_jpeg and len(list(islice(container.demux(), 3))) == 3
             codecs = [stream.codec_context for stream in container.streams.video]
             return any(codec is not None and codec.width for codec in codecs)
     except DenoiseError:
-        return False
+        return os.access(path, os.R_OK) and lacks_index(path)
 
 
 def rgb_frames(path: Path) -> Iterator[np.ndarray]:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import av
-from av.stream import Disposition, Stream
+from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from streamdenoise.errors import NotVideoError
 from streamdenoise.media.decoding import Span, TrackDecoder, decode
 from streamdenoise.media.demuxing import demux
 from streamdenoise.media.findings import Findings
-from streamdenoise.media.opening import check_size, open_input, unreadable
+from streamdenoise.media.opening import check_size, open_recording, unreadable
 from streamdenoise.media.timeline import LONGEST_GAP_SECONDS
 from streamdenoise.media.video import Picture, VideoTrack
 
@@ -32,7 +32,7 @@ class Reader:
 
     def __init__(self, path: Path, span: Span | None = None, *, video_only: bool = False) -> None:
         self.path, self.span, self._video_only = path, span or Span(), video_only
-        self.container = open_input(path)
+        self.container = open_recording(path)
         self.videos: dict[int, VideoTrack] = {}
         self.findings = Findings()
         start = Fraction(self.container.start_time or 0, av.time_base)
@@ -40,6 +40,7 @@ class Reader:
         self.origin = start if free_running or start > LONGEST_GAP_SECONDS else Fraction(0)
         self._decode_lags: dict[int, int | None] = {}
         self._packets = demux(self.container, path, self.origin, self.findings)
+        self._items: Any = self._read()
         try:
             self._probe()
         except BaseException:
@@ -50,13 +51,14 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.container.close()
-
-    @property
-    def other_streams(self) -> list[Stream]:
-        return [stream for stream in self.container.streams if stream.index not in self.videos]
+        # A thread stuck on a silent pipe is abandoned; closing would free memory that it uses.
+        if not self._items.gi_running:
+            self.container.close()
 
     def __iter__(self) -> "Iterator[Picture | av.Packet[Any]]":
+        return self._items
+
+    def _read(self) -> "Iterator[Picture | av.Packet[Any]]":
         decoders = {
             index: TrackDecoder(
                 self._video_stream(index), track, self.span, self._decode_lags[index], self.findings

@@ -29,6 +29,7 @@ PACKED_FORMATS = {
     (4, 2): "bgra64le",
 }
 HOLDS_16_BITS = {".png", ".tif", ".tiff"}
+MAY_HOLD_SEVERAL = HOLDS_16_BITS | {".webp"}
 JPEG_OPTIONS = [cv2.IMWRITE_JPEG_QUALITY, 97]
 JPEG_OPTIONS += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 BT709_TAG = 1
@@ -44,9 +45,13 @@ class Still(NamedTuple):
 def read_still(path: Path) -> Still:
     # This checks the size before any pixel is allocated, and words the usual errors.
     open_input(path).close()
-    pixels, kinds, metadata = cv2.imdecodeWithMetadata(
-        np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED
-    )
+    data = np.fromfile(path, np.uint8)
+    if (
+        path.suffix.lower() in MAY_HOLD_SEVERAL
+        and len(cv2.imdecodemulti(data, 0, None, (0, 2))[1]) > 1
+    ):
+        raise DenoiseError(f"{path} holds several pictures; save them as a video or a folder")
+    pixels, kinds, metadata = cv2.imdecodeWithMetadata(data, cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise DenoiseError(f"{path}: damaged, or not a picture of 8 or 16 bits")
     check_size(pixels.shape[1], pixels.shape[0], path)

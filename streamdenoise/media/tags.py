@@ -24,17 +24,24 @@ USUAL_IN_MP4 |= {
 }
 
 
-def track_tags(source: Mapping[str, str]) -> dict[str, str]:
+def track_tags(source: Mapping[str, str], span: Span | None = None) -> dict[str, str]:
+    # A time code labels the first frame, which a span leaves out.
+    outdated = OUTDATED | {"timecode"} if span and span.start else OUTDATED
     return {
         key: value
         for key, value in source.items()
-        if key.lower() not in OUTDATED and not key.lower().startswith(OUTDATED_PREFIXES)
+        if key.lower() not in outdated and not key.lower().startswith(OUTDATED_PREFIXES)
     }
 
 
-def file_tags(source: Mapping[str, str], provenance: str, container: Container) -> dict[str, str]:
+def file_tags(
+    source: Mapping[str, str], span: Span, provenance: str, container: Container
+) -> dict[str, str]:
     # Matroska's keys come in capitals.
-    tags = {k.lower() if k.lower() in USUAL_IN_MP4 else k: v for k, v in track_tags(source).items()}
+    tags = {
+        k.lower() if k.lower() in USUAL_IN_MP4 else k: v
+        for k, v in track_tags(source, span).items()
+    }
     tags["comment"] = "\n".join(filter(None, [tags.get("comment"), provenance]))
     if container.format == "mpegts":
         tags["service_provider"] = provenance

@@ -12,6 +12,7 @@ from av.video.stream import VideoStream
 from streamdenoise.frames import Planes
 from streamdenoise.media.carrying import Copy, carrier_for, codec_name
 from streamdenoise.media.containers import Container
+from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding
 from streamdenoise.media.opening import PIPE, location
 from streamdenoise.media.reader import Reader
@@ -34,12 +35,15 @@ class Writer:
         lossless: bool,
     ) -> None:
         self.notes = [note for encoding in encodings.values() for note in encoding.notes()]
-        self._encodings, self._start = encodings, (reader and reader.span.start) or Fraction(0)
+        self._encodings, self._span = encodings, reader.span if reader else Span()
+        self._start = self._span.start or Fraction(0)
         self.tally = Tally()
         self._videos: dict[int, VideoStream] = {}
         self._carriers: dict[int, Copy] = {}
         self._last_dts: dict[int, int] = {}
-        tags = file_tags(reader.container.metadata if reader else {}, provenance, container)
+        tags = file_tags(
+            reader.container.metadata if reader else {}, self._span, provenance, container
+        )
         options = self._muxer_options(path, container, tags)
         self._output = container.open(location(path, 1), **options)
         self._output.metadata.update(tags)
@@ -54,12 +58,12 @@ class Writer:
         left_out = []
         for source in reader.container.streams:
             if source.index in self._encodings:
-                _copy_labels(source, self._add_video(source.index, container))
+                self._copy_labels(source, self._add_video(source.index, container))
             elif not _is_rebuilt(source, reader) and not self._carry(source, container, lossless):
                 left_out.append(f"{source.type} track {source.index} ({codec_name(source)})")
         if left_out:
             self.notes.append(
-                f"left out, since {container.name} cannot hold it: {', '.join(left_out)}"
+                f"left out, as empty or unfit for {container.name}: {', '.join(left_out)}"
             )
 
     def __enter__(self) -> Self:
@@ -84,8 +88,14 @@ class Writer:
 
     def write_packet(self, packet: "av.Packet[Any]") -> None:
         if carrier := self._carriers.get(packet.stream.index):
+            if packet.stream.type != "audio":
+                _clip(packet, *self._span.ticks(packet.time_base))
             for carried in carrier.carry(packet):
-                self._mux(carrier.stream, carried)
+                try:
+                    self._mux(carrier.stream, carried)
+                except av.InvalidDataError:
+                    note = f"some {carrier.stream.type} is damaged beyond use, and is left out"
+                    self.notes += [note] * (note not in self.notes)
 
     def _finish(self) -> None:
         for stream in self._videos.values():
@@ -146,7 +156,7 @@ class Writer:
         if carrier is None:
             return False
         self._carriers[source.index] = carrier
-        _copy_labels(source, carrier.stream)
+        self._copy_labels(source, carrier.stream)
         if source.type == "video" and not source.disposition & Disposition.attached_pic:
             self.notes.append(f"video track {source.index} does not decode, and is copied as it is")
         if carrier.converted_to:
@@ -156,10 +166,17 @@ class Writer:
             )
         return True
 
+    def _copy_labels(self, source: Stream, target: Stream) -> None:
+        target.metadata.update(track_tags(source.metadata, self._span))
+        target.disposition = source.disposition
 
-def _copy_labels(source: Stream, target: Stream) -> None:
-    target.metadata.update(track_tags(source.metadata))
-    target.disposition = source.disposition
+
+def _clip(packet: "av.Packet[Any]", start: float, end: float) -> None:
+    """A subtitle that began before the span would otherwise push every track later."""
+    if packet.pts is not None and packet.duration:
+        first, last = max(packet.pts, start), min(packet.pts + packet.duration, end)
+        packet.dts = packet.dts if first == packet.pts else int(first)
+        packet.pts, packet.duration = int(first), int(last - first)
 
 
 def _is_rebuilt(stream: Stream, reader: Reader) -> bool:
@@ -169,4 +186,5 @@ def _is_rebuilt(stream: Stream, reader: Reader) -> bool:
     is_chapters = (
         stream.metadata.get("handler_name") == "SubtitleHandler" or stream.discard.name == "all"
     )
-    return "timecode" in stream.metadata or (is_chapters and bool(reader.container.chapters()))
+    is_timecode = "timecode" in stream.metadata and stream.frames <= 1
+    return is_timecode or (is_chapters and bool(reader.container.chapters()))
