@@ -16,7 +16,7 @@ PIPE = Path("-")
 MOST_PIXELS, LONGEST_SIDE, MOST_TRACKS = 100_000_000, 16_384, 64
 # FFmpeg renders text files as video, and follows playlists to other files.
 NOT_RECORDINGS = {"tty", "concat", "hls", "dash", "bin", "adf", "idf", "xbin"}
-LONG_PROBE = {"probesize": "128M", "analyzeduration": "3600M"}
+LONG_PROBE = {"probesize": "128M", "analyzeduration": "3600M", "scan_all_pmts": "1"}
 
 
 def location(path: Path, pipe_number: int) -> str:
