@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from streamdenoise.addresses import is_address
 from streamdenoise.batch.naming import plan_work
 from streamdenoise.batch.runner import run_task
 from streamdenoise.batch.workers import workers_for
@@ -21,6 +22,8 @@ def denoise(
     `options` are the keys of configs/default.toml, and `config`, a file of them.
     Raises `DenoiseError` for anything that the caller can put right.
     """
+    if is_address(source) or is_address(output):
+        raise DenoiseError("denoise() is for files; live feeds need the command line")
     settings = Settings.from_options(**options)
     work = plan_work([Path(source)], None if output is None else os.fspath(output))
     if work.is_batch:

@@ -9,17 +9,23 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from streamdenoise.addresses import without_secrets
 from streamdenoise.errors import DenoiseError
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return tomllib.loads(data.decode(json.detect_encoding(data)))
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise DenoiseError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise DenoiseError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise DenoiseError(f"{path}: not valid TOML: {error}") from error
 
@@ -39,7 +45,9 @@ class Table(BaseModel):
             if problem["type"] not in ("value_error", "missing"):
                 message = f"{message.removeprefix('Input ')}, not {problem['input']!r}"
             place = [str(origin or ""), ".".join(map(str, problem["loc"]))]
-            raise DenoiseError(": ".join(filter(None, [*place, message]))) from None
+            raise DenoiseError(
+                without_secrets(": ".join(filter(None, [*place, message])))
+            ) from None
 
     @model_validator(mode="before")
     @classmethod

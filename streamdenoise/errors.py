@@ -9,9 +9,17 @@ from pathlib import Path
 class DenoiseError(Exception):
     """A problem that the user can act on. Its message is one line that names the cause."""
 
+    EXIT_STATUS = 1
+
 
 class NotVideoError(DenoiseError):
     """The input is a whole file of some other kind."""
+
+
+class WrongPasswordError(DenoiseError):
+    """Trying again could lock the account, so a service manager should not either."""
+
+    EXIT_STATUS = 77
 
 
 @contextmanager

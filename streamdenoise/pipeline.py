@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import torch
 
 from streamdenoise.channel import BrokenOffError, Channel
+from streamdenoise.denoisers import Denoiser
 from streamdenoise.denoisers.model import Model
 from streamdenoise.frames import Planes
 from streamdenoise.media.video import Picture, VideoTrack
@@ -46,14 +47,33 @@ class _Lane:
     model: Model
     track: VideoTrack
     waiting: deque[tuple[Picture, Slot]] = field(default_factory=deque)
+    denoiser: Denoiser | None = None
 
     def __post_init__(self) -> None:
-        self.denoiser = self.model.denoiser(self.track.format)
-        self.ring = Ring(self.track.format, self.denoiser.delay + SPARE_SLOTS, self.model.device)
+        self.ring = Ring(self.track.format, self.model.delay + SPARE_SLOTS, self.model.device)
+
+    def push(self, slot: Slot) -> list[Planes]:
+        self.denoiser = self.denoiser or self.model.denoiser(self.track.format)
+        return self.denoiser.push(self.ring.read(slot))
+
+    def give_up(self) -> list[Planes]:
+        self.denoiser = None
+        for picture, _ in self.waiting:
+            picture.bypassed = True
+        return [picture.planes for picture, _ in self.waiting]
 
 
-def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[], None]) -> None:
-    """Returns when all is written. The first error in any stage stops the others and is raised."""
+def run_pipeline(
+    source: Source,
+    sink: Sink,
+    model: Model,
+    on_frame: Callable[[], None],
+    bypasses: Callable[[Picture], bool] = lambda _: False,
+) -> None:
+    """Returns when all is written. The first error in any stage stops the others and is raised.
+
+    A picture that `bypasses` the denoiser goes on as it is, and so do those still inside it.
+    """
     lanes = {index: _Lane(model, track) for index, track in source.videos.items()}
     read: Channel[Any] = Channel(READ_AHEAD_ITEMS)
     denoised: Channel[Any] = Channel(WRITE_BEHIND_ITEMS)
@@ -79,9 +99,12 @@ def run_pipeline(source: Source, sink: Sink, model: Model, on_frame: Callable[[]
                 continue
             lane = lanes[item.track]
             lane.waiting.append((item, slot))
-            hand_on(lane, lane.denoiser.push(lane.ring.read(slot)))
+            if bypasses(item):
+                hand_on(lane, lane.give_up())
+            else:
+                hand_on(lane, lane.push(slot))
         for lane in lanes.values():
-            hand_on(lane, lane.denoiser.flush())
+            hand_on(lane, lane.denoiser.flush() if lane.denoiser else [])
         denoised.put(END)
 
     def writer() -> None:

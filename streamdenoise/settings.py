@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from streamdenoise.config_files import Table, read_toml
+from streamdenoise.errors import DenoiseError
 
 
 def _device_name(name: str) -> str:
@@ -61,13 +62,19 @@ class Settings(Table):
     def choices(self) -> dict[str, Any]:
         """What differs from the defaults and shapes the result, the model aside."""
         incidental = {"model", "weights", "device", "overwrite", "jobs", "scheduler"}
-        return self.model_dump(exclude=incidental, exclude_defaults=True)
+        shaping = Settings.model_fields.keys() - incidental
+        return self.model_dump(include=shaping, exclude_defaults=True)
 
     @classmethod
     def from_options(cls, config: str | Path | None = None, **options: Any) -> Self:
         """The defaults, overridden by the `config` file and then by each option but None."""
-        stored = {}
-        if config is not None:
-            stored = read_toml(Path(config))
-            cls.checked(stored, Path(config))
-        return cls.checked(stored | {key: val for key, val in options.items() if val is not None})
+        given = {key: value for key, value in options.items() if value is not None}
+        stored = {} if config is None else read_toml(Path(config))
+        if not stored:
+            return cls.checked(given)
+        try:
+            return cls.checked(stored | given)
+        except DenoiseError as error:
+            # The file is named only if the fault is not in the options.
+            cls.checked(given)
+            raise DenoiseError(f"{config}: {error}") from None

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from streamdenoise.batch.claims import check_output, claim
 from streamdenoise.batch.pieces import Plan, divide, join_pieces, make_pieces
-from streamdenoise.batch.provenance import provenance
 from streamdenoise.batch.workers import Workers
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, writing
@@ -25,6 +24,7 @@ from streamdenoise.media.piece_files import PIECE_FORMAT
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.writer import Writer
 from streamdenoise.pipeline import run_pipeline
+from streamdenoise.provenance import provenance
 from streamdenoise.report import Report, Watcher
 from streamdenoise.settings import Settings
 

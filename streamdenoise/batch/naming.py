@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from streamdenoise.batch.provenance import treatment_of
 from streamdenoise.batch.stills import frames_in
 from streamdenoise.errors import DenoiseError, writing
 from streamdenoise.media.containers import Container
 from streamdenoise.media.opening import PIPE
 from streamdenoise.media.pictures import VIDEO_SUFFIXES, is_image, may_be_video
+from streamdenoise.provenance import treatment_of
 
 KEPT_SUFFIXES = {".mp4", ".mov", ".mkv"}
 MARK = ".denoised"

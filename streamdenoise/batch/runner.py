@@ -9,13 +9,13 @@ import torch
 
 from streamdenoise.batch.job import VideoJob
 from streamdenoise.batch.naming import Task, Worklist
-from streamdenoise.batch.provenance import treatment, treatment_of
 from streamdenoise.batch.stills import StillsJob
 from streamdenoise.batch.workers import Workers, workers_for
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, NotVideoError, writing
 from streamdenoise.files import sha256_of
 from streamdenoise.media.pictures import is_image
+from streamdenoise.provenance import treatment, treatment_of
 from streamdenoise.report import Report, Watcher
 
 Watch = Callable[[Task], AbstractContextManager[Watcher]]

@@ -10,7 +10,6 @@ from natsort import natsorted
 
 from streamdenoise.batch.claims import check_output
 from streamdenoise.batch.job import span_of
-from streamdenoise.batch.provenance import provenance
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, writing
 from streamdenoise.files import sha256_of, whole_file
@@ -22,6 +21,7 @@ from streamdenoise.media.reader import Reader
 from streamdenoise.media.stills import StillSink, StillSource, still_kind
 from streamdenoise.media.writer import Writer
 from streamdenoise.pipeline import run_pipeline
+from streamdenoise.provenance import provenance
 from streamdenoise.report import Report, Tally, Watcher
 
 FRAME_NUMBER = re.compile(r"%(0\d)?d")

@@ -7,12 +7,19 @@ from typing import Annotated
 import typer
 
 from streamdenoise import __version__
-from streamdenoise.cli import evaluate, models, preview, run, train
+from streamdenoise.cli import evaluate, models, preview, run, train, watch
 from streamdenoise.cli.printing import say
 from streamdenoise.errors import DenoiseError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, preview.preview, models.models, train.train, evaluate.evaluate):
+for command in (
+    run.run,
+    watch.watch,
+    preview.preview,
+    models.models,
+    train.train,
+    evaluate.evaluate,
+):
     app.command()(command)
 
 

@@ -30,3 +30,9 @@ Config = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of settings. Flags override it.")
 ]
 Overwrite = Annotated[bool | None, Option("--overwrite", help="Replace an existing output.")]
+ReportPath = Annotated[
+    Path | None, Option(metavar="FILE.json", help="Also write the results as JSON.")
+]
+Metrics = Annotated[
+    str | None, Option(metavar="[HOST:]PORT", help="Live: serve Prometheus metrics, on loopback.")
+]

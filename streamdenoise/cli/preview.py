@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from streamdenoise.addresses import is_address
 from streamdenoise.cli import options
 from streamdenoise.cli.printing import say
 from streamdenoise.errors import DenoiseError, writing
@@ -31,6 +32,8 @@ def preview(
     from streamdenoise.settings import Settings
 
     settings = Settings.from_options(**flags)
+    if is_address(source):
+        raise DenoiseError("preview takes a file; record some of the live feed first")
     if not source.is_file():
         raise DenoiseError(f"{source}: {'not a file' if source.exists() else 'no such file'}")
     output = output or source.with_name(f"{source.stem}.preview.html")

@@ -2,6 +2,8 @@
 
 import sys
 
+from streamdenoise.addresses import without_secrets
+
 
 def as_text(message: object) -> str:
     """With control characters spelt out, so that a file's name cannot steer the terminal."""
@@ -9,7 +11,7 @@ def as_text(message: object) -> str:
 
 
 def say(message: object) -> None:
-    print(as_text(message), file=sys.stderr, flush=True)
+    print(as_text(without_secrets(str(message))), file=sys.stderr, flush=True)
 
 
 def print_table(headings: list[str], rows: list[list[str]]) -> None:

@@ -43,8 +43,7 @@ class Model:
                     f"{self.file} holds {architecture} weights, not {settings.model}"
                 )
         self.takes_sigma = isinstance(network, FrameNet) and network.takes_sigma
-        if settings.sigma is not None and not self.takes_sigma:
-            raise DenoiseError(f"{self.name} finds the noise level by itself and takes no sigma")
+        self._check_sigma()
         if settings.passes:
             if not isinstance(network, REDNet):
                 raise DenoiseError(f"passes are for rrednet and rednet, not {self.name}")
@@ -55,6 +54,10 @@ class Model:
         in_float32 = self.device.type == "cpu" and fastest_precision(self.device) == torch.float32
         if in_float32 and isinstance(self.network, FrameNet):
             use_winograd(self.network)
+
+    def _check_sigma(self) -> None:
+        if self.settings.sigma is not None and not self.takes_sigma:
+            raise DenoiseError(f"{self.name} finds the noise level by itself and takes no sigma")
 
     @functools.cached_property
     def delay(self) -> int:
@@ -68,10 +71,12 @@ class Model:
     def is_shipped(self) -> bool:
         return self.file.parent == SHIPPED
 
-    def with_strength(self, strength: float) -> Self:
+    def with_settings(self, settings: Settings) -> Self:
         """Another model that shares this one's network."""
         other = copy.copy(self)
-        other.settings = self.settings.model_copy(update={"strength": strength})
+        other.settings = settings
+        vars(other).pop("delay", None)
+        other._check_sigma()
         return other
 
     def summary(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from streamdenoise.media.findings import Findings
@@ -37,10 +38,10 @@ class Span:
         )
 
 
-def decode(stream: VideoStream, packet: "av.Packet[Any] | None") -> list[av.VideoFrame] | None:
+def decode(codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame] | None:
     """None if the packet is damaged. Without frame threads, that loses no other packet's frame."""
     try:
-        return stream.codec_context.decode(packet)
+        return codec.decode(packet)
     except av.FFmpegError:
         return None
 
@@ -90,7 +91,7 @@ class TrackDecoder:
                 return
             if self._awaited is not None and each and each.pts is not None and not each.is_discard:
                 self._awaited.add(each.pts)
-            frames = decode(self._stream, each)
+            frames = decode(self._stream.codec_context, each)
             if frames is None or (each is not None and each.is_corrupt):
                 self._note_damage(self._last if each is None or each.pts is None else each.pts)
             for frame in frames or []:

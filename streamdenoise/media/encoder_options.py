@@ -50,6 +50,15 @@ def encoder_options(codec: str, track: VideoTrack, settings: Settings) -> dict[s
     return options | {"x265-params" if codec == "libx265" else "x264-params": joined}
 
 
+def without_delay(codec: str, options: dict[str, str]) -> dict[str, str]:
+    """For live feeds: no lookahead, and a keyframe that is asked for can start a file."""
+    prompt = {"bf": "0", "forced-idr": "1"}
+    if codec in X26X:
+        return options | prompt | {"tune": "zerolatency"}
+    others = {"lag-in-frames": "0", "deadline": "realtime", "svtav1-params": "pred-struct=1"}
+    return options | prompt | others | {"zerolatency": "1", "delay": "0"}
+
+
 def _constant_quality(codec: str, settings: Settings) -> dict[str, str]:
     """Other encoders default to a low bit rate, so each is given the nearest thing to a CRF."""
     preset = {} if settings.preset in X26X_PRESETS else {"preset": settings.preset}

@@ -62,7 +62,11 @@ def glimpses(
         if first is None:
             return
         stream.codec_context.flush_buffers()
-        decoded = (f for _, p in itertools.chain([first], timed) for f in decode(stream, p) or [])
+        decoded = (
+            f
+            for _, p in itertools.chain([first], timed)
+            for f in decode(stream.codec_context, p) or []
+        )
         if run := [Picture(index, track.conform(f)) for f in itertools.islice(decoded, length)]:
             yield number, first[0] + float((len(run) - 1) / track.rate), run
 

@@ -124,14 +124,14 @@ class Reader:
             size += packet.size
             if (stream := pending.get(packet.stream.index)) is not None:
                 first_packets.setdefault(stream.index, packet)
-                if frames := decode(stream, packet):
+                if frames := decode(stream.codec_context, packet):
                     self._describe(
                         pending.pop(stream.index), frames[0], first_packets[stream.index]
                     )
             if not pending or size > MOST_PROBE_BYTES:
                 break
         for index, stream in pending.items():
-            if index in first_packets and (frames := decode(stream, None)):
+            if index in first_packets and (frames := decode(stream.codec_context, None)):
                 self._describe(stream, frames[0], first_packets[index])
         if not self.videos:
             raise unreadable(self.path, "no frame of its video can be decoded")

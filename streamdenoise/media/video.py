@@ -90,6 +90,9 @@ class Picture:
     wanted: bool = True
     # Once denoised: the mean square change in the first plane, in 8-bit levels.
     removed: float = 0
+    # For a live picture: when it came in, and whether it went past the denoiser to keep up.
+    arrived: float = 0
+    bypassed: bool = False
     # For a still picture: the kinds of metadata that OpenCV found, and their contents.
     still_metadata: tuple[Any, Any] = ((), ())
 

@@ -131,7 +131,8 @@ def _last_denoised(
     model: Model, strength: float, frames: list[Planes], frame_format: FrameFormat
 ) -> tuple[Planes, float]:
     """The last frame's result, and the seconds that a frame takes."""
-    denoiser = model.with_strength(strength).denoiser(frame_format)
+    settings = model.settings.model_copy(update={"strength": strength})
+    denoiser = model.with_settings(settings).denoiser(frame_format)
     # A frame model yields one frame for each that it is given, so give it the wanted one first.
     ordered = frames[::-1] if denoiser.delay else frames
     results, started = [], time.perf_counter()

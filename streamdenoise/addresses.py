@@ -1,0 +1,82 @@
+"""Network addresses, whose passwords must never be shown."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import quote, unquote_to_bytes
+
+from streamdenoise.errors import DenoiseError
+
+SCHEMES = "rtsps?|rtmps?|srt|https?"
+# `Path` merges the slashes, so one is enough after a scheme that we know.
+START = rf"(?is)\b({SCHEMES}|[a-z]{{2,}}(?=://)):/+"
+PLACEHOLDER = "{password}"
+HOST = re.compile(r"(?P<host>[\w.-]+|\[[\w:.%]+\])(?P<port>:\d{1,5})?(?=[/?]|$)", re.ASCII)
+
+
+def is_address(text: object) -> bool:
+    return bool(re.match(START, str(text).lstrip()))
+
+
+def without_secrets(text: str) -> str:
+    """Any address in `text` that might hold a password, cut down to its scheme."""
+    return re.sub(rf"{START}(.*@\S*|\S*[?=].*)", r"\1://***", text)
+
+
+@dataclass(frozen=True)
+class Address:
+    """It prints as its scheme, host and port: some cameras take the password in the path."""
+
+    scheme: str
+    host: str
+    port: str
+    login: str = field(repr=False)
+    rest: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}{self.port}"
+
+    @property
+    def url(self) -> str:
+        return (
+            f"{self.scheme}://{self.login}{'@' * bool(self.login)}{self.host}{self.port}{self.rest}"
+        )
+
+    @classmethod
+    def parse(cls, url: str, password: str | None = None) -> Self:
+        """`password` takes the place of `{password}`, or else follows the user's name."""
+        scheme, _, text = url.strip().partition("://")
+        if not re.fullmatch(SCHEMES, scheme := scheme.lower()):
+            raise DenoiseError("an address must start with rtsp://, rtmp://, srt:// or http://")
+        start, match = _find_host(text)
+        rest = text[match.end() :]
+        user, colon, given = text[: max(start - 1, 0)].partition(":")
+        secret = unquote_to_bytes(given.encode(errors="surrogateescape"))
+        if password is not None:
+            secret = password.encode(errors="surrogateescape")
+            if PLACEHOLDER not in rest and not user:
+                raise DenoiseError(
+                    f"the address needs a user name or {PLACEHOLDER} for the password"
+                )
+            rest = rest.replace(PLACEHOLDER, quote(secret, safe=""))
+        elif PLACEHOLDER in text:
+            raise DenoiseError(f"the address has {PLACEHOLDER}, but no password is given")
+        login = quote(unquote_to_bytes(user), safe="")
+        if user and (colon or secret):
+            login += f":{quote(secret, safe='')}"
+        return cls(scheme, match["host"], match["port"] or "", login, rest)
+
+
+def _find_host(text: str) -> tuple[int, re.Match[str]]:
+    """People paste passwords unescaped, so an @ or a / may be part of one."""
+    starts = [0, *(at.end() for at in re.finditer("@", text))]
+    readings = [(start, match) for start in starts if (match := HOST.match(text, start))]
+    if not readings:
+        raise DenoiseError("the address has no valid host and port")
+    (start, match), *others = readings
+    # An @ in a value of the query is no rival.
+    if any("=" not in text[match.end() : later] for later, _ in others):
+        raise DenoiseError(
+            "it is unclear where the address's password ends; write its @ as %40 and / as %2F"
+        )
+    return start, match

@@ -1,0 +1,1 @@
+"""Live feeds: reconnecting, shedding work, recording and restreaming."""

@@ -1,0 +1,56 @@
+"""A live stream's parcels turned into pictures."""
+
+from collections import deque
+from collections.abc import Iterator
+from fractions import Fraction
+
+import av
+
+from streamdenoise.media.decoding import decode
+from streamdenoise.media.parcels import TICK, Header, Parcel
+from streamdenoise.media.video import Picture, VideoTrack
+
+USUAL_RATE, HIGHEST_RATE = Fraction(25), 240
+# No decoder holds back more frames than this.
+MOST_REORDERED = 17
+
+
+class LiveDecoder:
+    """Decodes for as long as the pictures keep the form of the first."""
+
+    def __init__(self, header: Header) -> None:
+        with header.open() as sample:
+            self._codec = sample.streams.video[0].codec_context
+        self.track: VideoTrack | None = None
+        self._form: tuple[object, ...] = ()
+        self._last = -1
+        self._since_keyframe: deque[Parcel] = deque(maxlen=MOST_REORDERED)
+        # Once the form has changed: the parcels with which the next decoder must begin.
+        self.left_over: list[Parcel] | None = None
+        self.damaged = 0
+
+    def push(self, parcel: Parcel | None, arrived: float) -> Iterator[Picture]:
+        """None marks the end."""
+        if parcel is not None:
+            if parcel.is_keyframe:
+                self._since_keyframe.clear()
+            self._since_keyframe.append(parcel)
+        frames = decode(self._codec, None if parcel is None else parcel.packet(TICK))
+        self.damaged += frames is None
+        for frame in frames or []:
+            form = (frame.width, frame.height, frame.format.name)
+            if self.track is None:
+                self.track, self._form = self._describe(frame), form
+            if form != self._form:
+                self.left_over = list(self._since_keyframe)
+                return
+            self.damaged += frame.is_corrupt
+            self._last = max(frame.pts or 0, self._last + 1)
+            frame = self.track.conform(frame)
+            frame.pts, frame.time_base = self._last, TICK
+            yield Picture(0, frame, arrived=arrived)
+
+    def _describe(self, frame: av.VideoFrame) -> VideoTrack:
+        stated = self._codec.framerate
+        rate = stated if stated and 1 <= stated <= HIGHEST_RATE else USUAL_RATE
+        return VideoTrack.describe(frame, TICK, rate, aspect=self._codec.sample_aspect_ratio)
