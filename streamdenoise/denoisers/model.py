@@ -11,6 +11,7 @@ import torch
 from streamdenoise.denoisers import Denoiser
 from streamdenoise.denoisers.fields import FieldDenoiser
 from streamdenoise.denoisers.frame import FrameDenoiser
+from streamdenoise.denoisers.lookahead import LookaheadDenoiser
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
 from streamdenoise.devices import fastest_precision, find_device
@@ -20,6 +21,7 @@ from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
 from streamdenoise.models.dncnn import DnCNN
 from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import architecture_of, read_network
@@ -85,7 +87,7 @@ class Model:
 
     def slowness_warning(self, work: list[tuple[FrameFormat, int]]) -> str | None:
         """How long a heavy model will take on a CPU, for so many frames of each format."""
-        if isinstance(self.network, StreamNet) or self.summary()["device"] != "cpu":
+        if not isinstance(self.network, FrameNet) or self.summary()["device"] != "cpu":
             return None
         # A grey network runs once on each plane.
         runs = 3 // self.network.channels
@@ -103,4 +105,6 @@ class Model:
             return FieldDenoiser(frame_format, self.denoiser)
         if isinstance(self.network, StreamNet):
             return StreamDenoiser(self.network, frame_format, self.settings, self.device)
+        if isinstance(self.network, LookaheadNet):
+            return LookaheadDenoiser(self.network, frame_format, self.settings, self.device)
         return FrameDenoiser(self.network, frame_format, self.settings, self.device)

@@ -1,26 +1,17 @@
-"""Runs a stream model over frames of any format.
+"""Runs the real-time stream model, which gives each frame back at once."""
 
-The network sees 4:2:0. Grey gets neutral chroma, RGB becomes YUV, and finer chroma is averaged down
-and gets its own detail back afterwards. Nothing is rounded until the end, so depth is kept too.
-"""
-
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from streamdenoise.colour import BT709, inverse, rgb_to_yuv_matrix
-from streamdenoise.denoisers.canvas import Canvas
-from streamdenoise.denoisers.chroma import coarsened, with_fine_detail
-from streamdenoise.devices import fastest_precision, running_in, upload
-from streamdenoise.frames import Frame, FrameFormat, Planes, transform
-from streamdenoise.models.blocks import BLOCK_SIDE, pack
-from streamdenoise.models.stream import MARGIN, State, StreamNet
+from streamdenoise.denoisers.view import Seen, View
+from streamdenoise.devices import fastest_precision, running_in
+from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.models.blocks import pack
+from streamdenoise.models.byte_stream import ByteStreamNet, has_byte_arithmetic
+from streamdenoise.models.stream import State, StreamNet
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.motion import MotionEstimator
-
-RGB_TO_YUV = rgb_to_yuv_matrix(BT709, full_range=True) / [255, 255, 255, 1]
-YUV_TO_RGB = inverse(RGB_TO_YUV)
 
 
 class StreamDenoiser:
@@ -32,60 +23,38 @@ class StreamDenoiser:
         frame_format: FrameFormat,
         settings: Settings,
         device: torch.device,
+        size_multiple: int | None = None,
     ) -> None:
         self._network, self._format, self._device = network, frame_format, device
         self._temporal, self._strength = settings.temporal, settings.strength
-        self._precision = fastest_precision(device)
-        height, width, multiple = frame_format.height, frame_format.width, network.size_multiple
-        self._luma = Canvas(1, (height, width), MARGIN, multiple, device)
-        halved = (-(-height // 2), -(-width // 2))
-        self._chroma = Canvas(2, halved, MARGIN // 2, multiple // 2, device)
-        self._to_420 = (2 // frame_format.chroma_step[0], 2 // frame_format.chroma_step[1])
+        self._boldness, self._precision = max(self._strength - 1, 0), fastest_precision(device)
+        self._in_bytes = (
+            ByteStreamNet(network, self._boldness) if has_byte_arithmetic(device) else None
+        )
+        self.view = View(frame_format, size_multiple or network.size_multiple, device)
         self._motion = MotionEstimator()
         self._state: State | None = None
         self._thumbnail: np.ndarray | None = None
 
     def push(self, frame: Frame) -> list[Planes]:
-        flow = self._follow(frame)
-        full_chroma = self._load(frame.planes)
-        with running_in(self._precision, self._device):
-            noisy = pack(self._luma.mirror(), self._chroma.mirror())
-            state = self._network(noisy, self._state, flow, boldness=max(self._strength - 1, 0))
-        self._state = state if self._temporal else None
+        seen, state, _ = self.step(frame)
+        return [self.view.restore(seen, state.luma, state.chroma, self._strength)]
 
-        luma, chroma = self._luma.crop(state.luma), self._chroma.crop(state.chroma)
-        if self._strength < 1:
-            luma = self._luma.inside.lerp(luma, self._strength)
-            chroma = self._chroma.inside.lerp(chroma, self._strength)
-        if self._is_colourless(frame):
-            return [self._colourless_result(frame, luma)]
-        if full_chroma is not None:
-            chroma = with_fine_detail(full_chroma, self._chroma.inside, chroma, self._to_420)
-        if self._format.layout == "rgb":
-            rgb = transform(torch.cat([luma[0], chroma[0]]), YUV_TO_RGB)
-            return [tuple(self._format.to_samples(rgb))]
-        return [(self._format.to_samples(luma[0, 0]), *self._format.to_samples(chroma[0]))]
+    def step(self, frame: Frame) -> tuple[Seen, State, bool]:
+        """Also whether the frame follows on from the one before."""
+        flow, seen = self._follow(frame), self.view.see(frame)
+        noisy, before = pack(seen.luma, seen.chroma), self._state
+        if self._in_bytes:
+            state = self._in_bytes(noisy, before, flow)
+        else:
+            with running_in(self._precision, self._device):
+                state = self._network(noisy, before, flow, boldness=self._boldness)
+        self._state = state if self._temporal else None
+        return seen, state, before is not None
 
     def flush(self) -> list[Planes]:
         self._state = self._thumbnail = None
         return []
-
-    def _load(self, planes: Planes) -> Tensor | None:
-        """Fill the canvases. Returns the chroma at its own size, if that is finer than 4:2:0."""
-        to_levels = self._format.to_levels
-        if self._format.layout == "rgb":
-            yuv = transform(to_levels(torch.stack(planes)), RGB_TO_YUV)[None]
-            self._luma.inside.copy_(yuv[:, :1])
-            full_chroma = yuv[:, 1:]
-        else:
-            to_levels(planes[0], out=self._luma.inside)
-            if self._format.layout == "grey" or self._to_420 == (1, 1):
-                for channel, plane in enumerate(planes[1:]):
-                    to_levels(plane, out=self._chroma.inside[0, channel])
-                return None
-            full_chroma = to_levels(torch.stack(planes[1:]))[None]
-        self._chroma.inside.copy_(coarsened(full_chroma, self._to_420))
-        return full_chroma
 
     def _follow(self, frame: Frame) -> Tensor | None:
         """The flow to the frame before, over the whole canvas. A cut clears the state."""
@@ -98,34 +67,4 @@ class StreamDenoiser:
         flow, cut = self._motion.between(self._thumbnail, previous)
         if cut:
             self._state = None
-        return None if cut or not flow.any() else upload(self._on_canvas(flow), self._device)[None]
-
-    def _on_canvas(self, flow: np.ndarray) -> np.ndarray:
-        picture = np.array([self._format.width, self._format.height])
-        canvas = np.array(self._luma.whole.shape[:1:-1])
-        scale = flow.shape[1::-1] / picture
-        # From the centre of each of the canvas's blocks to its place in the flow.
-        origin = (BLOCK_SIDE / 2 - MARGIN) * scale - 0.5
-        return cv2.warpAffine(
-            cv2.multiply(flow, (*(picture / canvas).tolist(), 0, 0)),
-            np.column_stack([np.diag(BLOCK_SIDE * scale), origin]),
-            (canvas // BLOCK_SIDE).tolist(),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-
-    def _is_colourless(self, frame: Frame) -> bool:
-        """Infrared footage is grey in a colour format, and must not gain a tint."""
-        first, *others = (plane.numpy() for plane in frame.host)
-        if self._format.layout == "rgb":
-            pairs = [(other, first) for other in others]
-        else:
-            pairs = [(other, np.broadcast_to(other[0, 0], other.shape)) for other in others]
-        # A glance at some rows settles it for nearly every frame that has colour.
-        return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in pairs)
-
-    def _colourless_result(self, frame: Frame, luma: Tensor) -> Planes:
-        grey = self._format.to_samples(luma[0, 0])
-        if self._format.layout == "rgb":
-            return (grey,) * 3
-        return grey, *(plane.clone() for plane in frame.planes[1:])
+        return None if cut or not flow.any() else self.view.flow_on_canvas(flow)

@@ -1,31 +1,29 @@
-"""Convolutions together with the step after them, which saves a pass over memory on a CPU."""
-
-from typing import Any
+"""Convolutions together with the sum after them, which saves a pass over memory on a CPU."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
-def add_conv(total: Tensor, layer: nn.Conv2d, features: Tensor, *, relu: bool = False) -> Tensor:
-    """`total` plus the layer's output. It may change `total`, unless that is `features` itself."""
-    if not _can_fuse(features):
-        result = layer(features).add_(total)
-        return result.relu_() if relu else result
-    onednn = torch.ops.mkldnn
-    geometry = (layer.padding, layer.stride, layer.dilation, 1)
-    rest: Any = (
-        layer.weight,
-        layer.bias,
-        *geometry,
-        "add",
-        None,
-        "relu" if relu else None,
-        [],
-        None,
+def conv(
+    layer: nn.Conv2d | tuple[Tensor, Tensor | None], features: Tensor, plus: Tensor | None = None
+) -> Tensor:
+    """`layer` may be the weight and bias of a 1x1 one. `plus` is spent, unless it is `features`."""
+    weight, bias = layer if isinstance(layer, tuple) else (layer.weight, layer.bias)
+    padding, stride = (
+        ((0, 0), (1, 1)) if isinstance(layer, tuple) else (layer.padding, layer.stride)
     )
-    if total is features:
-        return onednn._convolution_pointwise.binary(features, total, *rest)
-    return onednn._convolution_pointwise_.binary(total, features, *rest)
+    if not _can_fuse(features):
+        result = functional.conv2d(features, weight, bias, stride, padding)
+        return result if plus is None else result.add_(plus)
+    # Left to choose, torch takes a path several times slower for 1x1 layers on one thread.
+    onednn, layout = torch.ops.mkldnn, (weight, bias, padding, stride, (1, 1), 1)
+    if plus is None:
+        return onednn._convolution_pointwise(features, *layout, "none", [], None)
+    adding = (*layout, "add", None, None, [], None)
+    if plus is features:
+        return onednn._convolution_pointwise.binary(features, plus, *adding)
+    return onednn._convolution_pointwise_.binary(plus, features, *adding)
 
 
 def _can_fuse(features: Tensor) -> bool:

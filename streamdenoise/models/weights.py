@@ -15,14 +15,16 @@ from streamdenoise.models.dncnn import DnCNN
 from streamdenoise.models.drunet import DRUNet
 from streamdenoise.models.ffdnet import FFDNet
 from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.stream import StreamNet
 
-Network = StreamNet | FrameNet
+Network = StreamNet | LookaheadNet | FrameNet
 
 WEIGHTS_FORMAT = 1
 ARCHITECTURES: dict[str, type[Network]] = {
     "stream": StreamNet,
+    "lookahead": LookaheadNet,
     "rednet": REDNet,
     "drunet": DRUNet,
     "ffdnet": FFDNet,

@@ -1,5 +1,7 @@
 """Dense optical flow between small grey copies of two frames."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -8,6 +10,10 @@ SMALLEST_SIDE = 32
 MATCH_WINDOW = (7, 7)
 # Motion is believed only where it matches this much better than standing still.
 MOTION_ADVANTAGE = 0.95
+
+
+def shrink_for(luma: np.ndarray, most_pixels: int) -> int:
+    return math.ceil((luma.size / most_pixels) ** 0.5)
 
 
 def thumbnail(luma: np.ndarray, shrink: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamdenoise.devices import upload
+from streamdenoise.temporal.chains import chained_flows
 from streamdenoise.temporal.motion import MotionEstimator
 from streamdenoise.temporal.noise import NoiseTracker, local_mean, noise_curve, unit_luma
 from streamdenoise.temporal.warp import warp
@@ -95,14 +96,9 @@ class Fusion:
         return Fused(picture, fused, sigma * (1 - achieved * averaged_away).sqrt_())
 
     def _warped_neighbours(self, index: int) -> Iterator[Tensor]:
-        for direction in (-1, 1):
-            place, flow = index, None
-            while abs(place - index) < self._radius and direction in self._window[place].flows:
-                step = self._window[place].flows[direction]
-                # Flows are chained, so that each is computed once however many frames use it.
-                flow = step if flow is None else flow + _moved(step, flow)
-                place += direction
-                yield warp(self._window[place].picture, flow, bicubic=True)
+        steps = [neighbour.flows for neighbour in self._window]
+        for offset, flow in chained_flows(steps, index, self._radius, self._radius):
+            yield warp(self._window[index + offset].picture, flow, bicubic=True)
 
 
 def _weight(difference: Tensor, variance: Tensor) -> Tensor:
@@ -116,7 +112,3 @@ def _weight(difference: Tensor, variance: Tensor) -> Tensor:
 
 def _halved(values: Tensor) -> Tensor:
     return functional.avg_pool2d(values, 2, ceil_mode=True)
-
-
-def _moved(step: Tensor, flow: Tensor) -> Tensor:
-    return warp(step.permute(0, 3, 1, 2), flow).permute(0, 2, 3, 1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from streamdenoise.temporal.flow import FlowEstimator, thumbnail
+from streamdenoise.temporal.flow import FlowEstimator, shrink_for, thumbnail
 
 # Flow is computed on at most about this many pixels: 360p at half size, 1080p at a sixth.
 THUMBNAIL_PIXELS = 60_000
@@ -26,7 +26,7 @@ class MotionEstimator:
         self._estimate = FlowEstimator(refine=refine)
 
     def thumbnail(self, brightness: np.ndarray) -> np.ndarray:
-        shrink = max(2, int(np.ceil((brightness.size / THUMBNAIL_PIXELS) ** 0.5)))
+        shrink = max(2, shrink_for(brightness, THUMBNAIL_PIXELS))
         # OpenCV averages far faster over whole blocks, and the few pixels left over do not matter.
         height, width = (side - side % shrink or side for side in brightness.shape)
         return thumbnail(brightness[:height, :width], shrink)

@@ -22,6 +22,7 @@ class DataConfig(Table):
     size: int = Field(128, ge=32, multiple_of=16)
     frames: int = Field(16, ge=2)
     sequences: PositiveInt = 8000
+    photos: NonNegativeInt = 0
     validation: PositiveInt = 250
     cache: Path = Path("runs/cache")
     resize: bool = False
@@ -35,9 +36,10 @@ class DataConfig(Table):
 
 
 class TrainConfig(Table):
-    architecture: Literal["stream", "rednet", "drunet", "ffdnet", "dncnn"] = "stream"
+    architecture: Literal["stream", "lookahead", "rednet", "drunet", "ffdnet", "dncnn"] = "stream"
     shape: dict[str, Any] = Field(default_factory=dict)
     start_from: str | None = None
+    pilot: str | None = None
     output: Path
     data: DataConfig
     seed: NonNegativeInt = 0
@@ -60,8 +62,10 @@ class TrainConfig(Table):
     def _one_length(self) -> Self:
         if bool(self.steps) == bool(self.epochs):
             raise ValueError("give either `steps` or `epochs`")
-        if self.epochs and (self.architecture == "stream" or not self.data.pairs):
+        if self.epochs and (self.architecture in ("stream", "lookahead") or not self.data.pairs):
             raise ValueError("`epochs` suits frame models on pairs only; give `steps`")
+        if self.pilot and self.architecture != "lookahead":
+            raise ValueError('`pilot` needs architecture = "lookahead"')
         if self.patch and self.patch > self.data.size:
             raise ValueError("`patch` must not exceed `data.size`")
         return self

@@ -79,7 +79,8 @@ def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
 
 
 def _optimisers(network: nn.Module, config: TrainConfig) -> list[torch.optim.Optimizer]:
-    rate, decay, parameters = config.learning_rate, config.weight_decay, list(network.parameters())
+    rate, decay = config.learning_rate, config.weight_decay
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if config.optimiser == "adam":
         return [torch.optim.AdamW(parameters, rate, weight_decay=decay)]
     return [

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from rich.progress import Progress
 
@@ -9,16 +10,18 @@ from streamdenoise.devices import find_device
 from streamdenoise.errors import DenoiseError
 from streamdenoise.models.catalogue import weights_file
 from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import Network, architecture_of, build_network, read_network
 from streamdenoise.training.config import TrainConfig
 from streamdenoise.training.footage import find_sources, load_footage
 from streamdenoise.training.frame_task import FrameTask
-from streamdenoise.training.loop import checkpoint_path, optimise
+from streamdenoise.training.lookahead_task import LookaheadTask
+from streamdenoise.training.loop import Task, checkpoint_path, optimise
 from streamdenoise.training.pairs import find_pairs, read_pair, split_pairs
 from streamdenoise.training.samples import PairedSamples, SimulatedSamples
-from streamdenoise.training.sequences import paired_sequences, simulated_sequences
+from streamdenoise.training.sequences import paired_sequences, simulated_sequences, slide_shows
 from streamdenoise.training.stream_task import StreamTask
 
 
@@ -28,12 +31,26 @@ def train(config: TrainConfig, progress: Progress) -> None:
     device = find_device(config.device)
     torch.manual_seed(config.seed)
     network = _starting_network(config)
+    if isinstance(network, LookaheadNet) and (config.pilot or not config.start_from):
+        _give_pilot(network, config.pilot or "fast")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     config.output.parent.mkdir(parents=True, exist_ok=True)
+    task: Task
     if isinstance(network, StreamNet):
-        optimise(network, _stream_task(network, config, progress), config, progress)
+        task = StreamTask(network, config, *_sequences(config, progress))
+    elif isinstance(network, LookaheadNet):
+        task = LookaheadTask(network, config, *_sequences(config, progress), progress)
     else:
-        optimise(network, _frame_task(network, config, progress), config, progress)
+        task = _frame_task(network, config, progress)
+    optimise(network, task, config, progress)
+
+
+def _give_pilot(network: LookaheadNet, name: str) -> None:
+    pilot = read_network(weights_file(name))
+    if not isinstance(pilot, StreamNet):
+        raise DenoiseError(f"the pilot must be a model like fast, which {name} is not")
+    network.pilot = pilot.requires_grad_(False)
+    network.shape["pilot"] = pilot.shape
 
 
 def _starting_network(config: TrainConfig) -> Network:
@@ -55,7 +72,10 @@ def _starting_network(config: TrainConfig) -> Network:
     return wider
 
 
-def _stream_task(network: StreamNet, config: TrainConfig, progress: Progress) -> StreamTask:
+def _sequences(
+    config: TrainConfig, progress: Progress
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For training and for validation."""
     data = config.data
     if data.pairs:
         training, validation, _ = split_pairs(find_pairs(data.pairs), data.split, config.seed)
@@ -63,7 +83,8 @@ def _stream_task(network: StreamNet, config: TrainConfig, progress: Progress) ->
         sequences += paired_sequences(validation, data.validation, data, config.seed, progress)
     else:
         sequences = simulated_sequences(data, config.seed, progress)
-    return StreamTask(network, config, sequences[: data.sequences], sequences[data.sequences :])
+    photos = slide_shows(data, config.seed, progress) if data.photos and data.footage else []
+    return sequences[: data.sequences] + photos, sequences[data.sequences :]
 
 
 def _frame_task(network: FrameNet, config: TrainConfig, progress: Progress) -> FrameTask:

@@ -1,21 +1,20 @@
 """Short clean and noisy sequences with their flow, made once and kept on disk."""
 
-import functools
-import hashlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from rich.progress import Progress
+from torch import Tensor
 
 from streamdenoise.colour import BT709, rgb_to_yuv_matrix
 from streamdenoise.errors import DenoiseError
-from streamdenoise.files import sha256_of, whole_file
+from streamdenoise.files import sha256_of
 from streamdenoise.temporal.flow import FlowEstimator, thumbnail
-from streamdenoise.training.camera import record, to_planar
+from streamdenoise.training.cache import SHARD_SEQUENCES, Maker, cached
+from streamdenoise.training.camera import photograph, record, to_planar
 from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import DataConfig
 from streamdenoise.training.footage import find_sources, load_footage
@@ -24,7 +23,6 @@ from streamdenoise.training.scenes import make_scene
 
 # Raise this when the simulator changes, so that cached sequences are made anew.
 SIMULATOR_VERSION = 1
-SHARD_SEQUENCES = 250
 STORED_FLOW_SHRINK = 4
 
 # Makes one clean and one noisy recording, as `camera.record` does.
@@ -39,7 +37,31 @@ def simulated_sequences(data: DataConfig, seed: int, progress: Progress) -> list
         footage = load_footage(progress.track(sources, description="Reading footage"))
         return lambda chance: record(make_scene(footage, data.frames, data.size, chance), chance)
 
-    return _cached(sources, prepare, data.sequences + data.validation, data, seed, progress)
+    total = data.sequences + data.validation
+    return cached(
+        _recipe(sources, data, seed), lambda: _followed(prepare(), seed), total, data, progress
+    )
+
+
+def slide_shows(data: DataConfig, seed: int, progress: Progress) -> list[np.ndarray]:
+    """Sequences of unrelated photos, which teach a stream model to manage on one frame."""
+    sources, matrix = find_sources(data.footage), rgb_to_yuv_matrix(BT709, full_range=True)
+
+    def prepare() -> Maker:
+        footage = load_footage(progress.track(sources, description="Reading footage"))
+
+        def make(index: int) -> np.ndarray:
+            chance = Chance(seed, index)
+            scenes = (make_scene(footage, 1, data.size, chance) for _ in range(data.frames))
+            photos = np.stack([photograph(scene, chance) for scene in scenes], 1)
+            show = _record_of(*(to_planar(x.astype(np.float32) / 255, matrix) for x in photos))
+            show["flow"] = np.nan
+            return show
+
+        return make
+
+    recipe = [*_recipe(sources, data, seed), "photos"]
+    return cached(recipe, prepare, -(-data.photos // data.frames), data, progress)
 
 
 def paired_sequences(
@@ -59,44 +81,42 @@ def paired_sequences(
 
         return cut
 
-    return _cached([path for pair in pairs for path in pair], prepare, count, data, seed, progress)
+    recipe = _recipe([path for pair in pairs for path in pair], data, seed)
+    return cached(recipe, lambda: _followed(prepare(), seed), count, data, progress)
 
 
-def _cached(
-    sources: list[Path],
-    prepare: Callable[[], Recorder],
-    total: int,
-    data: DataConfig,
-    seed: int,
-    progress: Progress,
-) -> list[np.ndarray]:
-    recipe = [SIMULATOR_VERSION, seed, data.frames, data.size, data.resize, bool(data.pairs)]
-    fingerprint = hashlib.sha256(str([*recipe, *map(sha256_of, sources)]).encode()).hexdigest()
-    folder = data.cache / fingerprint[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    counts = [min(SHARD_SEQUENCES, total - start) for start in range(0, total, SHARD_SEQUENCES)]
-    paths = [folder / f"{shard}-{count}.npy" for shard, count in enumerate(counts)]
-    if missing := [shard for shard, path in enumerate(paths) if not path.exists()]:
-        make = functools.partial(_with_flow, prepare())
-        with ThreadPoolExecutor(torch.get_num_threads()) as workers:
-            for shard in progress.track(missing, description="Making sequences"):
-                made = workers.map(make, [Chance(seed, shard, i) for i in range(counts[shard])])
-                with whole_file(paths[shard]) as partial, partial.open("wb") as file:
-                    np.save(file, np.stack(list(made)))
-    return [sequence for path in paths for sequence in np.load(path, mmap_mode="r")]
+def planes_of(planar: Tensor) -> tuple[Tensor, Tensor]:
+    """A batch of recorded frames as float32 luma and chroma."""
+    size = planar.shape[2]
+    chroma = planar[:, size:].reshape(-1, 2, size // 2, size // 2)
+    return planar[:, None, :size].float(), chroma.to(torch.float, memory_format=torch.channels_last)
 
 
-def _with_flow(recorder: Recorder, chance: Chance) -> np.ndarray:
-    """One record of `clean`, `noisy`, and the `flow` from each noisy frame to the one before."""
-    clean, noisy = recorder(chance)
+def _recipe(sources: list[Path], data: DataConfig, seed: int) -> list[object]:
+    facts = [SIMULATOR_VERSION, seed, data.frames, data.size, data.resize, bool(data.pairs)]
+    return [*facts, *map(sha256_of, sources)]
+
+
+def _followed(recorder: Recorder, seed: int) -> Maker:
+    def make(index: int) -> np.ndarray:
+        chance = Chance(seed, *divmod(index, SHARD_SEQUENCES))
+        sequence = _record_of(*recorder(chance))
+        size, side = sequence["noisy"].shape[2], sequence["flow"].shape[1]
+        shrink, estimate = chance.pick([2, 2, 4]), FlowEstimator()
+        thumbnails = [thumbnail(frame[:size], shrink) for frame in sequence["noisy"]]
+        for time in range(1, len(thumbnails)):
+            flow, _ = estimate(thumbnails[time], thumbnails[time - 1])
+            sequence["flow"][time] = cv2.resize(flow, (side, side), interpolation=cv2.INTER_AREA)
+        return sequence
+
+    return make
+
+
+def _record_of(clean: np.ndarray, noisy: np.ndarray) -> np.ndarray:
+    """With room for the `flow` from each noisy frame to the one before, which is NaN at a cut."""
     length, _, size = noisy.shape
     side = size // STORED_FLOW_SHRINK
     frames, flows = ("u1", noisy.shape), ("f2", (length, side, side, 2))
     sequence = np.zeros((), [("clean", *frames), ("noisy", *frames), ("flow", *flows)])
     sequence["clean"], sequence["noisy"] = clean, noisy
-    shrink, estimate = chance.pick([2, 2, 4]), FlowEstimator()
-    thumbnails = [thumbnail(frame[:size], shrink) for frame in noisy]
-    for index in range(1, length):
-        flow, _ = estimate(thumbnails[index], thumbnails[index - 1])
-        sequence["flow"][index] = cv2.resize(flow, (side, side), interpolation=cv2.INTER_AREA)
     return sequence

@@ -8,19 +8,16 @@ import torch
 from torch import Tensor
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, pack
-from streamdenoise.models.stream import HIDDEN_CHANNELS, MARGIN, State, StreamNet
+from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
 from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import TrainConfig
-from streamdenoise.training.losses import decibels, loss_of
+from streamdenoise.training.losses import decibels, loss_of, stream_errors
+from streamdenoise.training.sequences import planes_of
 
 # Many sequences are under way at once, so that consecutive steps see different ones.
 LANES_PER_SAMPLE = 8
 # Some sequences turn round at their end and play on, so that the model meets old states.
 TURN_CHANCE = 0.3
-# Ghosts are worse than noise: errors count extra where the clean picture changes this much.
-MOVING_LEVELS, MOVING_EXTRA_WEIGHT = 12, 0.5
-INSIDE = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
-INSIDE_CHROMA = (..., slice(MARGIN // 2, -MARGIN // 2), slice(MARGIN // 2, -MARGIN // 2))
 
 
 class StreamTask:
@@ -97,14 +94,10 @@ class StreamTask:
         frames = zip(*(_frame_at(*moment) for moment in moments), strict=True)
         noisy, clean, before, flow = (torch.from_numpy(np.stack(x)).to(self.device) for x in frames)
         known = torch.tensor([time > 0 for _, time in moments], device=self.device)
-        result = self.network(pack(*_planes(noisy)), state, flow.float(), known.view(-1, 1, 1, 1))
-        luma, chroma = _planes(clean)
-        moving = (luma - before[:, None, : luma.shape[2]]).abs_() > MOVING_LEVELS
-        luma_error = (result.luma - luma)[INSIDE].square()
-        chroma_error = (result.chroma - chroma)[INSIDE_CHROMA].square().mean((1, 2, 3))
-        plain = (2 * luma_error.mean((1, 2, 3)) + chroma_error) / 3
-        extra = (luma_error * moving[INSIDE]).mean((1, 2, 3)) * (MOVING_EXTRA_WEIGHT * 2 / 3)
-        return result, plain + extra, plain
+        known = (known & ~flow[:, 0, 0, 0].isnan()).view(-1, 1, 1, 1)
+        result = self.network(pack(*planes_of(noisy)), state, flow.float().nan_to_num_(), known)
+        planes = (result.luma, result.chroma)
+        return result, *stream_errors(planes, planes_of(clean), planes_of(before)[0], known)
 
 
 def _frame_at(sequence: np.ndarray, time: int) -> tuple[np.ndarray, ...]:
@@ -113,9 +106,3 @@ def _frame_at(sequence: np.ndarray, time: int) -> tuple[np.ndarray, ...]:
     now, before = (last - abs(moment % (2 * last) - last) for moment in (time, max(time - 1, 0)))
     flow = sequence["flow"][now] if now >= before else -sequence["flow"][before]
     return sequence["noisy"][now], sequence["clean"][now], sequence["clean"][before], flow
-
-
-def _planes(planar: Tensor) -> tuple[Tensor, Tensor]:
-    size = planar.shape[2]
-    chroma = planar[:, size:].reshape(-1, 2, size // 2, size // 2)
-    return planar[:, None, :size].float(), chroma.to(torch.float, memory_format=torch.channels_last)

@@ -1,0 +1,137 @@
+"""What the lookahead model practises: single frames of sequences that its pilot has been over."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import safetensors.torch
+import torch
+from rich.progress import Progress
+from torch import Tensor
+
+from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack
+from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
+from streamdenoise.models.stream import StreamNet, warp_and_pack
+from streamdenoise.temporal.chains import chained_flows
+from streamdenoise.temporal.flow import FlowEstimator, thumbnail
+from streamdenoise.training.cache import Maker, cached
+from streamdenoise.training.chance import Chance
+from streamdenoise.training.config import TrainConfig
+from streamdenoise.training.losses import decibels, loss_of, stream_errors
+from streamdenoise.training.sequences import planes_of
+
+# A sequence, its guide and a time in them.
+Moment = tuple[np.ndarray, np.ndarray, int]
+
+
+class LookaheadTask:
+    def __init__(
+        self,
+        network: LookaheadNet,
+        config: TrainConfig,
+        training: Sequence[np.ndarray],
+        validation: Sequence[np.ndarray],
+        progress: Progress,
+    ) -> None:
+        self.network, self.config, self.steps = network, config, config.steps or 0
+        self.device = next(network.parameters()).device
+        self.training, self.validation = (
+            list(zip(part, _guides(network.pilot, part, config, progress), strict=True))
+            for part in (training, validation)
+        )
+
+    def loss(self, step: int) -> Tensor:
+        chance, last = Chance(self.config.seed, step), self.config.data.frames - 1
+        moments = [
+            (*chance.pick(self.training), chance.between(0, last)) for _ in range(self.config.batch)
+        ]
+        return loss_of(self._errors(moments)[0], self.config.loss)
+
+    def validate(self) -> float:
+        frames = self.config.data.frames
+        times = range(frames // 4, frames, max(frames // 2, 1))
+        errors = [self._errors([(*pair, t) for t in times])[1].mean() for pair in self.validation]
+        return float(decibels(torch.stack(errors)).mean())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Samples depend on the step alone, so there is nothing to restore."""
+
+    def _errors(self, moments: list[Moment]) -> tuple[Tensor, Tensor]:
+        last = self.config.data.frames - 1
+
+        def gathered(key: str, offset: int = 0) -> Tensor:
+            found = (
+                (sequence if key in ("clean", "noisy") else guide)[key][
+                    np.clip(t + offset, 0, last)
+                ]
+                for sequence, guide, t in moments
+            )
+            return torch.from_numpy(np.stack(list(found))).to(self.device)
+
+        # A flow that is missing, at a cut or at either end, is NaN.
+        reach = range(-BEHIND, AHEAD + 1)
+        steps = [{-1: gathered("back", at), 1: gathered("forth", at)} for at in reach]
+        usable = [{way: flow.float().nan_to_num_() for way, flow in s.items()} for s in steps]
+        neighbours, known = {}, {}
+        for offset, flow in chained_flows(usable, BEHIND, BEHIND, AHEAD):
+            way = 1 if offset > 0 else -1
+            is_there = ~steps[BEHIND + offset - way][way][:, :1, :1, :1].isnan()
+            known[offset] = is_there & known.get(offset - way, True)
+            neighbours[offset] = warp_and_pack(*planes_of(gathered("noisy", offset)), flow)
+        pilot = gathered("pilot").permute(0, 3, 1, 2).float()
+        result = self.network(pack(*planes_of(gathered("noisy"))), pilot, neighbours, known)
+        clean, before = planes_of(gathered("clean")), planes_of(gathered("clean", -1))[0]
+        return stream_errors(unpack(result), clean, before, known[-1])
+
+
+def _guides(
+    pilot: StreamNet, sequences: Sequence[np.ndarray], config: TrainConfig, progress: Progress
+) -> list[np.ndarray]:
+    """For each sequence: the `pilot`'s results, packed, and the flows `back` and `forth`."""
+    digest = hashlib.sha256(
+        safetensors.torch.save({k: v.cpu().contiguous() for k, v in pilot.state_dict().items()})
+    )
+    for sequence in sequences:
+        digest.update(sequence["noisy"][0, 0].tobytes())
+
+    def prepare() -> Maker:
+        return lambda index: _guide(pilot, sequences[index], Chance(config.seed, index))
+
+    return cached([digest.hexdigest(), config.seed], prepare, len(sequences), config.data, progress)
+
+
+@torch.no_grad()
+def _guide(pilot: StreamNet, sequence: np.ndarray, chance: Chance) -> np.ndarray:
+    length, _, size = sequence["noisy"].shape
+    side, device = size // BLOCK_SIDE, next(pilot.parameters()).device
+    flows = ("f2", (length, side, side, 2))
+    guide = np.zeros(
+        (),
+        [
+            ("pilot", "f2", (length, side, side, BLOCK_CHANNELS)),
+            ("back", *flows),
+            ("forth", *flows),
+        ],
+    )
+    guide["back"] = guide["forth"] = np.nan
+    noisy = pack(*planes_of(torch.tensor(sequence["noisy"], device=device)))
+    shrink, estimate = chance.pick([1, 2, 2, 2, 3]), FlowEstimator(refine=True)
+    state, before = None, np.empty(0)
+    for time in range(length):
+        flow = torch.tensor(sequence["flow"][time], device=device).float()[None]
+        follows_on = time > 0 and not flow.isnan().any()
+        state = pilot(noisy[time][None], state if follows_on else None, flow)
+        guide["pilot"][time] = pack(state.luma, state.chroma)[0].permute(1, 2, 0).cpu()
+        now = thumbnail(state.luma[0, 0].clamp(0, 255).round().byte().cpu().numpy(), shrink)
+        if follows_on:
+            guide["back"][time], guide["forth"][time - 1] = (
+                cv2.resize(estimate(*pair)[0], (side, side), interpolation=cv2.INTER_AREA)
+                for pair in ((now, before), (before, now))
+            )
+        before = now
+    return guide
