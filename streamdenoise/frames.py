@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -55,6 +56,10 @@ class FrameFormat:
         """A new plane of this format's type."""
         if self.depth is None:
             return levels.clone()
+        if self.depth == 8 and levels.is_cpu and levels.stride(-1) == 1 and levels.ndim == 2:
+            # One pass, where torch takes three.
+            values = levels.numpy()
+            return torch.from_numpy(cv2.addWeighted(values, 1, values, 0, 0, dtype=cv2.CV_8U))
         if self.samples_per_level > 1:
             levels = levels * self.samples_per_level
         return levels.clamp(0, (1 << self.depth) - 1).round_().to(self.dtype)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 BLOCK_SIDE = 4
 BLOCK_CHANNELS = 24
-LUMA_CHANNELS = 16
 
 
 def pack(luma: Tensor, chroma: Tensor) -> Tensor:
@@ -26,15 +25,19 @@ def unpack(blocks: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _rows_of_planes(luma: Tensor, chroma: Tensor) -> list[Tensor]:
-    luma_rows, chroma_rows = (
-        plane.permute(0, 2, 3, 1).flatten(2).contiguous().view(torch.complex128)
-        for plane in (luma, chroma)
-    )
-    return [luma_rows[:, row::4] for row in range(4)] + [chroma_rows[:, row::2] for row in range(2)]
+    """Views of shape (batch, blocks down, blocks across, rows in a block)."""
+    return [
+        _as_rows(plane.permute(0, 2, 3, 1).flatten(2)).unflatten(1, (-1, rows)).transpose(2, 3)
+        for plane, rows in ((luma, 4), (chroma, 2))
+    ]
 
 
 def _rows_of_blocks(blocks: Tensor) -> tuple[Tensor, ...]:
-    return blocks.permute(0, 2, 3, 1).contiguous().view(torch.complex128).unbind(3)
+    return _as_rows(blocks.permute(0, 2, 3, 1)).tensor_split([4], 3)
+
+
+def _as_rows(values: Tensor) -> Tensor:
+    return values.contiguous().view(torch.complex128)
 
 
 def _empty(like: Tensor, channels: int, height: int, width: int) -> Tensor:

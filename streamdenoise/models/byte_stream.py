@@ -106,13 +106,13 @@ class ByteContext:
         coarse = self._inner(coarse) if self._inner else coarse
         coarse = self._after.onto(coarse.copy(), *FEATURE, coarse)
         detail = self._up(coarse).reshape(*coarse.shape[:2], 2, -1).swapaxes(1, 2)
-        rows = _rows(features)
-        cv2.addWeighted(rows, 1, _reordered(detail).reshape(rows.shape), 2, -2 * SIGNED_ZERO, rows)
+        rows, detail = _rows(features), _as_items(detail).copy().view(np.uint8)
+        cv2.addWeighted(rows, 1, detail.reshape(rows.shape), 2, -2 * SIGNED_ZERO, rows)
         return features
 
 
 class ByteStreamNet:
-    """It takes one frame at a time."""
+    """It takes one frame at a time, and overwrites it."""
 
     def __init__(self, network: StreamNet, boldness: float) -> None:
         self._network, filters = network, network.filters
@@ -158,17 +158,17 @@ class ByteStreamNet:
         energy = cv2.LUT(_rows(bands), self._signed_energies).reshape(bands.shape)
         clues = _bytes(_array(clues_of(hidden, mismatch, _tensor(change))), *SIGNED)
         inputs = [energy, self._energy_of(mismatch), self._energy_of(pilot), clues]
-        features = self._context(self._stem(np.concatenate(inputs, 2)))
+        features = self._context(self._stem(_side_by_side(inputs)))
 
         is_noise = self._spatial_gates.onto(energy, self._own_weight * STEP, 0, features)
-        return network.conclude(
+        result = network.conclude(
             noisy,
-            _tensor(pixels),
             _tensor(self._synthesis(_gated(bands, is_noise))),
             mismatch,
             _tensor(self._temporal_gates(features, (0.0, 1.0))),
             _tensor(self._extras(features, (-1.0, 1.0))),
         )
+        return State(*result, _tensor(pixels))
 
     def _energy_of(self, coefficients: Tensor) -> np.ndarray:
         values = _array(coefficients)
@@ -204,9 +204,14 @@ def _bytes(values: np.ndarray, step: float, zero: int) -> np.ndarray:
     return rows.reshape(values.shape)
 
 
-def _reordered(values: np.ndarray) -> np.ndarray:
-    """A contiguous copy. NumPy moves each run along the last axis faster as a single item."""
-    return np.ascontiguousarray(values.view(f"V{values.shape[-1]}")).view(np.uint8)
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    joined = np.rec.fromarrays([_as_items(part) for part in parts])
+    return np.asarray(joined)[..., None].view(np.uint8)
+
+
+def _as_items(values: np.ndarray) -> np.ndarray:
+    """NumPy copies each short run along the last axis far faster as a single item."""
+    return values.view(f"V{values.shape[-1]}")[..., 0]
 
 
 def _bias(layer: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:

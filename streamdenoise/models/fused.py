@@ -15,7 +15,7 @@ def conv(
     )
     if not _can_fuse(features):
         result = functional.conv2d(features, weight, bias, stride, padding)
-        return result if plus is None else result.add_(plus)
+        return result if plus is None else result.to(plus.dtype).add_(plus)
     # Left to choose, torch takes a path several times slower for 1x1 layers on one thread.
     onednn, layout = torch.ops.mkldnn, (weight, bias, padding, stride, (1, 1), 1)
     if plus is None:

@@ -60,6 +60,11 @@ def gate(scores: Tensor) -> Tensor:
     return functional.hardsigmoid(scores, inplace=not scores.requires_grad)
 
 
+def blend(start: Tensor, end: Tensor, gates: Tensor) -> Tensor:
+    in_place = not start.requires_grad and start.is_contiguous(memory_format=torch.channels_last)
+    return start.lerp_(end, gates) if in_place else start.lerp(end, gates)
+
+
 def head(inputs: int, outputs: int, bias: float = 0) -> nn.Conv2d:
     """A last layer, which starts by saying little."""
     layer = nn.Conv2d(inputs, outputs, 1)
@@ -136,5 +141,6 @@ class Filters(nn.Module):
     def to_dct(self, levels: Tensor) -> Tensor:
         return conv((self.dct, None), levels)
 
-    def corrected(self, blocks: Tensor, coefficients: Tensor) -> Tensor:
-        return conv((self.inverse_dct, None), coefficients).float().add_(blocks)
+    def correct(self, blocks: Tensor, coefficients: Tensor) -> Tensor:
+        """It overwrites `blocks`."""
+        return conv((self.inverse_dct, None), coefficients, blocks)

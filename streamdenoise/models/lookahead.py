@@ -1,8 +1,8 @@
 """The stream model for archives: a second look at each frame, with neighbours on both sides.
 
 A `StreamNet`, which is not trained further, makes a first estimate, the pilot. Against that it is
-easy to see where a noisy neighbour matches. The neighbours are averaged where they do, band by band,
-and a larger U-Net then gates what noise is left. Nothing here feeds back, so nothing can build up.
+easy to see where a noisy neighbour matches. The neighbours are averaged where they do, frequency by
+frequency, and a larger U-Net gates what noise is left. Nothing feeds back, so nothing builds up.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from streamdenoise.models.gating import (
     BOLDEST_SHIFT,
     Context,
     Filters,
+    blend,
     bounded,
     energy_of,
     gate,
@@ -77,9 +78,10 @@ class LookaheadNet(nn.Module):
         known: dict[int, Tensor] | None = None,
         boldness: float = 0,
     ) -> Tensor:
-        """All are packed. `neighbours` are noisy and warped, by their offset in time.
+        """All are packed, and `noisy` is overwritten.
 
-        `known` marks the samples of a batch that do have each neighbour.
+        `neighbours` are noisy and warped, by their offset in time. `known`
+        marks the samples of a batch that do have each neighbour.
         """
         filters = self.filters
         removed = filters.to_dct(noisy - pilot)
@@ -95,7 +97,7 @@ class LookaheadNet(nn.Module):
             shift.addcmul_(weight, difference, value=HEAVIEST_WEIGHT)
         share = total.reciprocal()
         shift = shift * share
-        fused = filters.corrected(noisy, shift)
+        fused = filters.correct(noisy, shift)
 
         bands, mismatch = filters.bands(fused), shift.add(removed).neg_()
         energy = energy_of(bands)
@@ -120,7 +122,7 @@ class LookaheadNet(nn.Module):
         scores.addcmul_(pilot_energy, self.pilot_weight[:, None, None])
         spatial = filters.correction(gate(scores).mul_(bands))
         from_pilot = gate(conv(self.pilot_gates, features))
-        return filters.corrected(fused, spatial.lerp(mismatch, from_pilot))
+        return filters.correct(fused, blend(spatial, mismatch, from_pilot))
 
     def _weight(self, offset: int, difference: Tensor, removed: Tensor, expected: Tensor) -> Tensor:
         bias = self.match_biases[OFFSETS.index(offset)]

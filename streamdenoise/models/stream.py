@@ -20,6 +20,7 @@ from streamdenoise.models.gating import (
     STEP,
     Context,
     Filters,
+    blend,
     bounded,
     energy_of,
     gate,
@@ -104,21 +105,16 @@ class StreamNet(nn.Module):
         spatial = filters.correction(is_noise.mul_(bands))
         extras = functional.hardtanh(conv(self.extras, features))
         from_past = gate(conv(self.temporal_gates, features))
-        return self.conclude(noisy, noisy, spatial, mismatch, from_past, extras)
+        return State(*self.conclude(noisy.clone(), spatial, mismatch, from_past, extras), noisy)
 
     def conclude(
-        self,
-        noisy: Tensor,
-        remembered: Tensor,
-        spatial: Tensor,
-        mismatch: Tensor,
-        from_past: Tensor,
-        extras: Tensor,
-    ) -> State:
+        self, noisy: Tensor, spatial: Tensor, mismatch: Tensor, from_past: Tensor, extras: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Luma, chroma and the hidden channels. It overwrites `noisy` and `spatial`."""
         spatial[:, :3].add_(extras[:, HIDDEN_CHANNELS:], alpha=LARGEST_SHIFT)
-        result = self.filters.corrected(noisy, spatial.lerp(mismatch, from_past))
+        result = self.filters.correct(noisy, blend(spatial, mismatch, from_past))
         hidden = extras[:, :HIDDEN_CHANNELS].float().contiguous(memory_format=torch.channels_last)
-        return State(*unpack(result), hidden, remembered)
+        return *unpack(result), hidden
 
 
 def recall(

@@ -27,10 +27,12 @@ class FlowEstimator:
     """Not safe to share between threads."""
 
     def __init__(self, *, refine: bool = False) -> None:
-        """`refine` smooths the flow at twice the cost, which pays where flows are chained."""
+        """`refine` is several times slower, which pays where flows are chained."""
         self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._dis.setFinestScale(0)
         self._dis.setVariationalRefinementIterations(3 if refine else 0)
+        self._dis.setPatchStride(4 if refine else 6)
+        self._dis.setGradientDescentIterations(12 if refine else 8)
 
     def __call__(self, current: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each pixel of the thumbnail `current` lies in `other`, and `other` moved there.
