@@ -25,18 +25,10 @@ VARIANTS = {
 }
 
 
-def scene_of(pair: Pair) -> str:
-    """PolyU's names end in the crop's number and `real`."""
-    return pair.noisy.stem.rsplit("_", 2)[0]
-
-
 def test_sets(config: TrainConfig, cc15: Path) -> dict[str, list[Pair]]:
-    training, validation, test = split_pairs(
-        find_pairs(config.data.pairs), config.data.split, config.seed
-    )
-    seen = set(map(scene_of, training))
-    unseen = [pair for pair in validation + test if scene_of(pair) not in seen]
-    return {"test crops": test, "unseen PolyU scenes": unseen, "CC15": find_pairs(cc15)}
+    """The test crops all share their scene with training crops. CC15 shares none."""
+    *_, test = split_pairs(find_pairs(config.data.pairs), config.data.split, config.seed)
+    return {"test crops": test, "CC15": find_pairs(cc15)}
 
 
 def main() -> None:

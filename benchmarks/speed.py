@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
-import numpy as np
+from mosaics import SAMPLE, mosaic_frames
 
-SAMPLE = Path(__file__).parents[1] / "samples/cam.mp4"
 COMMAND = [sys.executable, "-m", "streamdenoise"]
 ENCODER = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "20"]
 
@@ -45,17 +44,11 @@ def denoising(source: Path, *flags: object) -> Cost:
 
 
 def footage(path: Path, frames: int, tiles: int = 1, rate: int = 25) -> Path:
-    """The noisy sample, played back and forth, as a mosaic of `tiles` by `tiles` moments."""
-    with av.open(SAMPLE) as sample:
-        pictures = [frame.to_ndarray(format="yuv444p") for frame in sample.decode(video=0)]
-    pictures += pictures[-2:0:-1]
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", rate, {"preset": "veryfast", "bf": "0"})
         stream.width, stream.height = 640 * tiles, 360 * tiles
         stream.bit_rate = 12_000_000 * tiles**2 // 9 * rate // 25
-        for index in range(frames):
-            places = (index + 16 * np.arange(tiles**2).reshape(tiles, tiles)) % len(pictures)
-            mosaic = np.block([[pictures[place] for place in row] for row in places])
+        for mosaic in mosaic_frames(frames, tiles, "yuv444p"):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(mosaic, "yuv444p")))
         file.mux(stream.encode())
     return path

@@ -9,11 +9,13 @@ TRIM_THRESHOLD, MMAP_MAX = -1, -4
 
 
 def share_cores_politely() -> None:
-    """Spinning OpenMP threads would take the cores that the decoder and the encoder need.
+    """Spinning threads would take the cores that the decoder and the encoder need.
 
-    It has effect only before torch is imported.
+    It has effect only before torch and OpenCV start their threads.
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    for role in ("MAIN", "WORKER"):
+        os.environ.setdefault(f"OPENCV_THREAD_POOL_ACTIVE_WAIT_{role}", "0")
 
 
 def keep_freed_memory() -> None:

@@ -114,10 +114,20 @@ def test_a_fixed_camera_does_not_drift():
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_half_precision_agrees_with_full(precision, monkeypatch):
     results = []
+    monkeypatch.setattr(stream, "has_byte_arithmetic", lambda _: False)
     for chosen in (torch.float32, precision):
         monkeypatch.setattr(stream, "fastest_precision", lambda _, chosen=chosen: chosen)
         results.append(denoised(noisy_frames(6), device="cpu"))
     assert 50 < psnr(*results) < 100
+
+
+@pytest.mark.parametrize("sigma", [0, 4, 30])
+@pytest.mark.parametrize("strength", [1, 2])
+def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
+    frames = with_noise(clean_frames(6), sigma)
+    in_bytes = denoised(frames, device="cpu", strength=strength)
+    monkeypatch.setattr(stream, "has_byte_arithmetic", lambda _: False)
+    assert psnr(in_bytes, denoised(frames, device="cpu", strength=strength)) > 48
 
 
 @pytest.mark.cuda

@@ -31,7 +31,7 @@ def material():
         write_video(f"pairs/noisy/{seed}.mkv", noisy_frames(4, seed=seed), codec="ffv1")
 
 
-def recipe(top, data='footage = ["footage"]', name="a", steps=4):
+def recipe(top, data='footage = ["footage"]\nphotos = 8', name="a", steps=4):
     Path(f"{name}.toml").write_text(
         f'output = "{name}.safetensors"\nsteps = {steps}\nbatch = 2\nwarmup_steps = 1\n'
         f'device = "cpu"\n{top}\n'
@@ -59,7 +59,9 @@ def test_the_simulator_is_seeded_and_spans_clean_to_very_noisy():
     assert np.array_equal(recording(5), recording(5))
 
 
-@pytest.mark.parametrize("top", ["", 'architecture = "rednet"\nshape = {width = 8}'])
+@pytest.mark.parametrize(
+    "top", ["", 'architecture = "lookahead"', 'architecture = "rednet"\nshape = {width = 8}']
+)
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(material, monkeypatch, top):
     top += "\nvalidate_every = 2"
     assert cli("train", recipe(top, name="whole")).status == 0
@@ -82,6 +84,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(material, monkeypatch, to
     "top",
     [
         "",
+        'architecture = "lookahead"',
         'architecture = "rednet"\nshape = {width = 8}',
         'architecture = "ffdnet"\nshape = {width = 8, depth = 3, channels = 1}',
         'architecture = "dncnn"\nshape = {width = 8, depth = 3}',
@@ -98,7 +101,7 @@ def test_each_architecture_learns_from_pairs(material, top):
 def test_fine_tuning_starts_from_the_shipped_weights(material):
     cli("train", recipe('start_from = "fast"\nlearning_rate = 1e-5', 'pairs = "pairs"'))
     tuned, shipped = read_network(Path("a.safetensors")), Denoiser(device="cpu")._model.network
-    assert 0 < (tuned.analysis - shipped.analysis).abs().max() < 1e-3
+    assert 0 < (tuned.filters.analysis - shipped.filters.analysis).abs().max() < 1e-3
 
 
 def test_pairs_are_split_without_overlap():

@@ -39,6 +39,7 @@ GREY, MERGED = {"channels": 1}, {"batch_norm": False}
 GREY_FFDNET = GREY | {"depth": 15, "width": 64}
 CATALOGUE = {
     "fast": Entry("the default; built for video", "stream", {}, "fast.safetensors"),
+    "quality": Entry("cleaner and slower; for archives", "lookahead", {}, "quality.safetensors"),
     "rrednet": Entry("R-REDNet, blind", "rednet", {}, "rrednet.safetensors"),
     "rednet": Entry("R-REDNet's baseline", "rednet", {"depth": 5, "skip": "add"}),
     "drunet": Entry("DRUNet", "drunet", {}, "drunet_color.pth"),

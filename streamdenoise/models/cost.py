@@ -6,6 +6,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE
+from streamdenoise.models.lookahead import OFFSETS, LookaheadNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import build_network
 
@@ -15,11 +16,13 @@ def cost_of(architecture: str, shape: dict[str, Any]) -> tuple[int, int]:
     network = build_network(architecture, shape).eval()
     # With gradients on, no convolution is fused out of the counter's sight.
     with torch.enable_grad(), FlopCounterMode(display=False) as counter:
+        side = 256
+        blocks = torch.zeros(1, BLOCK_CHANNELS, side // BLOCK_SIDE, side // BLOCK_SIDE)
         if isinstance(network, StreamNet):
-            side = 512
-            network(
-                torch.zeros(1, BLOCK_CHANNELS, side // BLOCK_SIDE, side // BLOCK_SIDE), None, None
-            )
+            network(blocks, None, None)
+        elif isinstance(network, LookaheadNet):
+            network.pilot(blocks, None, None)
+            network(blocks, blocks, dict.fromkeys(OFFSETS, blocks))
         else:
             side = 8
             network(torch.zeros(1, network.channels, side, side), torch.zeros(1, 1, side, side))

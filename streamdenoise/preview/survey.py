@@ -15,6 +15,7 @@ from streamdenoise.media.glimpses import extent, glimpses
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.video import Picture
 from streamdenoise.models.catalogue import CATALOGUE
+from streamdenoise.models.frame import FrameNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.noise import noise_curve
@@ -105,7 +106,7 @@ def _trials(settings: Settings) -> list[Trial]:
 
 def _try(trial: Trial, run: list[Picture], whole: FrameFormat) -> None:
     model, part = trial.model, whole
-    if not isinstance(model.network, StreamNet):
+    if isinstance(model.network, FrameNet):
         run = run[-1 - model.delay :]
         if model.device.type == "cpu":
             side = (
@@ -114,6 +115,8 @@ def _try(trial: Trial, run: list[Picture], whole: FrameFormat) -> None:
                 * 4
             )
             part = replace(whole, width=min(side, whole.width), height=min(side, whole.height))
+    elif model.delay:
+        run = run[-1 - model.delay :]
     trial.is_cropped = part != whole
     results = {}
     for strength in {max(strength, 1) for strength in trial.strengths}:
@@ -133,7 +136,7 @@ def _last_denoised(
     """The last frame's result, and the seconds that a frame takes."""
     settings = model.settings.model_copy(update={"strength": strength})
     denoiser = model.with_settings(settings).denoiser(frame_format)
-    # A frame model yields one frame for each that it is given, so give it the wanted one first.
+    # With a delay, the wanted frame goes first, and the others are its neighbours.
     ordered = frames[::-1] if denoiser.delay else frames
     results, started = [], time.perf_counter()
     for planes in ordered:
