@@ -106,13 +106,18 @@ def sudden_changes(model, scale):
 
 
 def levels(model, scale):
-    shifts, tints = [], []
+    shifts, errors, tints = [], [], []
     for seed, light in enumerate([0.15, 0.9, 0.5] * scale):
-        clip = filmed(still(2 * SETTLED, seed, light), "night", seed)
-        shifts.append(abs((luma(cleaned(clip, model)) - luma(clip)).mean()))
+        scene = still(2 * SETTLED, seed, light)
+        clip = filmed(scene, "night", seed)
+        # Clipping and gamma make night noise darken a picture, so the input is not the truth.
+        truth, before, after = (luma(x).mean() for x in (planar(scene), clip, cleaned(clip, model)))
+        shifts.append(abs(after - before))
+        errors.append(abs(after - truth) - abs(before - truth))
         clip[:, HEIGHT:] = 128
         tints.append(np.abs(cleaned(clip, model)[:, HEIGHT:].astype(int) - 128).max())
-    yield Figure("Shift in brightness, in levels, at worst", max(shifts), most=0.5)
+    yield Figure("Brightness at night: levels from the input's, at worst", max(shifts))
+    yield Figure("Brightness at night: levels further from the truth", max(errors), most=1)
     yield Figure("Tint on grey footage, in levels", max(tints), most=0)
 
 
@@ -120,10 +125,10 @@ def pulsing(model, scale):
     """A keyframe renews frozen noise all at once, and a repeated frame halts it."""
     scene = still(20 + 20 * scale)
     shown = np.arange(len(scene)) // 3
-    frozen = noised(scene, "mild")
     for name, clip in (
         ("Repeated frames", filmed(scene, "sensor")[shown]),
-        ("Frozen noise", planar(frozen)[np.arange(len(scene)) // 12]),
+        ("Frozen noise", planar(noised(scene, "mild"))[np.arange(len(scene)) // 12]),
+        ("Noise that H.264 partly freezes", filmed(scene, "mild")),
     ):
         result = luma(cleaned(clip, model))
         before, after = (np.diff(x[20:], axis=0).std((1, 2)).max() for x in (luma(clip), result))

@@ -75,7 +75,7 @@ def read(crops):
     return readings
 
 
-def rates(methods, speed, plates, paper=0.3):
+def rates(methods, speed, plates, paper=0.5):
     """For the noisy input and each method: the shares read rightly, and wrongly with confidence."""
     texts, crops = [], {method: [] for method in ["noisy", *methods]}
     for seed in range(-(-plates // PLATES_A_CLIP)):

@@ -11,6 +11,7 @@ import torch
 from streamdenoise.denoisers import Denoiser
 from streamdenoise.denoisers.fields import FieldDenoiser
 from streamdenoise.denoisers.frame import FrameDenoiser
+from streamdenoise.denoisers.holding import HoldingDenoiser
 from streamdenoise.denoisers.lookahead import LookaheadDenoiser
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
@@ -21,7 +22,6 @@ from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
 from streamdenoise.models.dncnn import DnCNN
 from streamdenoise.models.frame import FrameNet
-from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.rednet import REDNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import architecture_of, read_network
@@ -103,8 +103,12 @@ class Model:
     def denoiser(self, frame_format: FrameFormat) -> Denoiser:
         if frame_format.interlaced:
             return FieldDenoiser(frame_format, self.denoiser)
-        if isinstance(self.network, StreamNet):
-            return StreamDenoiser(self.network, frame_format, self.settings, self.device)
-        if isinstance(self.network, LookaheadNet):
-            return LookaheadDenoiser(self.network, frame_format, self.settings, self.device)
-        return FrameDenoiser(self.network, frame_format, self.settings, self.device)
+        rest = (frame_format, self.settings, self.device)
+        if isinstance(self.network, FrameNet):
+            return FrameDenoiser(self.network, *rest)
+        stream: Denoiser = (
+            StreamDenoiser(self.network, *rest)
+            if isinstance(self.network, StreamNet)
+            else LookaheadDenoiser(self.network, *rest)
+        )
+        return HoldingDenoiser(stream, frame_format) if self.settings.temporal else stream

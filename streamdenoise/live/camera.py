@@ -1,5 +1,6 @@
 """One camera, from its address to its outputs."""
 
+import gc
 import threading
 import time
 from pathlib import Path
@@ -144,6 +145,8 @@ class Camera:
                     self._run(Stretch(first, self._backlog, self._shedder, self.health))
                 except Exception as error:
                     self._trouble.note(f"cannot denoise ({cause_of(error)}); trying again")
+                # PyAV's objects form cycles, and each old encoder holds threads and frames.
+                gc.collect()
             elif first:
                 self.health.skipped += first.track == VIDEO
 

@@ -1,5 +1,6 @@
 """Several cameras in one process, sharing their networks' weights."""
 
+import gc
 import threading
 import time
 from collections import Counter
@@ -35,6 +36,8 @@ class Station:
     def run(self, stopping: threading.Event, on_tick: Callable[[], None]) -> None:
         """Until `stopping` is set or no camera is left. Threads stuck on a peer stay behind."""
         running, endings = list(self.cameras), []
+        # So that a collection need not walk through all of torch while frames wait.
+        gc.freeze()
         for camera in running:
             camera.start()
         while running and not stopping.is_set():

@@ -23,6 +23,7 @@ class DataConfig(Table):
     frames: int = Field(16, ge=2)
     sequences: PositiveInt = 8000
     photos: NonNegativeInt = 0
+    speckled: NonNegativeInt = 0
     validation: PositiveInt = 250
     cache: Path = Path("runs/cache")
     resize: bool = False
@@ -49,6 +50,7 @@ class TrainConfig(Table):
     unroll: PositiveInt = 3
     patch: int | None = Field(None, ge=16, multiple_of=8)
     loss: Literal["psnr", "mse"] = "psnr"
+    moving_weight: NonNegativeFloat = 0.5
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 4e-3
     weight_decay: NonNegativeFloat = 0.02

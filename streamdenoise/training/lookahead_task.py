@@ -31,16 +31,17 @@ class LookaheadTask:
         self,
         network: LookaheadNet,
         config: TrainConfig,
-        training: Sequence[np.ndarray],
-        validation: Sequence[np.ndarray],
+        training: list[list[np.ndarray]],
+        validation: list[np.ndarray],
         progress: Progress,
     ) -> None:
         self.network, self.config, self.steps = network, config, config.steps or 0
         self.device = next(network.parameters()).device
-        self.training, self.validation = (
-            list(zip(part, _guides(network.pilot, part, config, progress), strict=True))
-            for part in (training, validation)
+        *groups, self.validation = (
+            list(zip(group, _guides(network.pilot, group, config, progress), strict=True))
+            for group in (*training, validation)
         )
+        self.training = [pair for group in groups for pair in group]
 
     def loss(self, step: int) -> Tensor:
         chance, last = Chance(self.config.seed, step), self.config.data.frames - 1
@@ -86,7 +87,7 @@ class LookaheadTask:
         pilot = gathered("pilot").permute(0, 3, 1, 2).float()
         result = self.network(pack(*planes_of(gathered("noisy"))), pilot, neighbours, known)
         clean, before = planes_of(gathered("clean")), planes_of(gathered("clean", -1))[0]
-        return stream_errors(unpack(result), clean, before, known[-1])
+        return stream_errors(unpack(result), clean, before, known[-1], self.config.moving_weight)
 
 
 def _guides(

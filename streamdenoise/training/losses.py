@@ -8,20 +8,24 @@ from streamdenoise.models.stream import MARGIN
 ERROR_FLOOR = 0.4
 ROUNDING_ERROR = 1 / 12
 # Ghosts are worse than noise: errors count extra where the clean picture changes this much.
-MOVING_LEVELS, MOVING_EXTRA_WEIGHT = 12, 0.5
+MOVING_LEVELS = 12
 INSIDE = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
 INSIDE_CHROMA = (..., slice(MARGIN // 2, -MARGIN // 2), slice(MARGIN // 2, -MARGIN // 2))
 
 
 def stream_errors(
-    result: tuple[Tensor, Tensor], clean: tuple[Tensor, Tensor], before: Tensor, follows_on: Tensor
+    result: tuple[Tensor, Tensor],
+    clean: tuple[Tensor, Tensor],
+    before: Tensor,
+    follows_on: Tensor,
+    moving_weight: float,
 ) -> tuple[Tensor, Tensor]:
     """Weighted and plain, from luma and chroma. `before` is the previous clean luma."""
     moving = ((clean[0] - before).abs_() > MOVING_LEVELS) & follows_on
     luma_error = (result[0] - clean[0])[INSIDE].square()
     chroma_error = (result[1] - clean[1])[INSIDE_CHROMA].square().mean((1, 2, 3))
     plain = (2 * luma_error.mean((1, 2, 3)) + chroma_error) / 3
-    extra = (luma_error * moving[INSIDE]).mean((1, 2, 3)) * (MOVING_EXTRA_WEIGHT * 2 / 3)
+    extra = (luma_error * moving[INSIDE]).mean((1, 2, 3)) * (moving_weight * 2 / 3)
     return plain + extra, plain
 
 

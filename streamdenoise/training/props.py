@@ -72,6 +72,25 @@ def add_plate(scene: np.ndarray, chance: Chance) -> None:
     _fly(scene, plate, np.ones_like(ink), chance)
 
 
+def add_specks(scene: np.ndarray, chance: Chance) -> None:
+    """Small, faint things, too fast or too brief for flow to follow: birds, stones, far lights."""
+    length, size = scene.shape[:2]
+    for _ in range(chance.between(10, 50)):
+        axes = (
+            (np.array([1, chance.uniform(1, 2)]) * chance.log_uniform(1.5, 6)).round().astype(int)
+        )
+        tint = chance.pick([-1, 1]) * chance.log_uniform(0.05, 0.3) * chance.normal(1, 0.15, 3)
+        place, middle = chance.uniform(0, size, 2), chance.between(0, length - 1)
+        velocity, angle = chance.normal(size=2) * chance.uniform(3, 16), chance.uniform(0, 180)
+        for index in [middle] if chance.happens(0.5) else range(length):
+            centre = (place + velocity * (index - middle)).round().astype(int)
+            if centre.min() >= 0 and centre.max() < size:
+                mask = np.zeros((size, size), np.uint8)
+                cv2.ellipse(mask, centre.tolist(), axes.tolist(), angle, 0, 360, (1,), -1)
+                scene[index][mask > 0] += tint.astype(np.float32)
+    scene.clip(0, 1, out=scene)
+
+
 def add_rain(scene: np.ndarray, chance: Chance) -> None:
     size, brightness = scene.shape[1], chance.uniform(0.1, 0.6)
     streak = np.array([chance.normal(0, 4), chance.uniform(3, 25)])

@@ -21,7 +21,12 @@ from streamdenoise.training.lookahead_task import LookaheadTask
 from streamdenoise.training.loop import Task, checkpoint_path, optimise
 from streamdenoise.training.pairs import find_pairs, read_pair, split_pairs
 from streamdenoise.training.samples import PairedSamples, SimulatedSamples
-from streamdenoise.training.sequences import paired_sequences, simulated_sequences, slide_shows
+from streamdenoise.training.sequences import (
+    paired_sequences,
+    simulated_sequences,
+    slide_shows,
+    speckled_sequences,
+)
 from streamdenoise.training.stream_task import StreamTask
 
 
@@ -74,8 +79,8 @@ def _starting_network(config: TrainConfig) -> Network:
 
 def _sequences(
     config: TrainConfig, progress: Progress
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """For training and for validation."""
+) -> tuple[list[list[np.ndarray]], list[np.ndarray]]:
+    """Groups for training, each cached by itself, and one for validation."""
     data = config.data
     if data.pairs:
         training, validation, _ = split_pairs(find_pairs(data.pairs), data.split, config.seed)
@@ -84,7 +89,8 @@ def _sequences(
     else:
         sequences = simulated_sequences(data, config.seed, progress)
     photos = slide_shows(data, config.seed, progress) if data.photos and data.footage else []
-    return sequences[: data.sequences] + photos, sequences[data.sequences :]
+    speckled = speckled_sequences(data, config.seed, progress) if data.footage else []
+    return [sequences[: data.sequences] + photos, speckled], sequences[data.sequences :]
 
 
 def _frame_task(network: FrameNet, config: TrainConfig, progress: Progress) -> FrameTask:

@@ -19,6 +19,7 @@ from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import DataConfig
 from streamdenoise.training.footage import find_sources, load_footage
 from streamdenoise.training.pairs import Pair, random_crop, read_pair
+from streamdenoise.training.props import add_specks
 from streamdenoise.training.scenes import make_scene
 
 # Raise this when the simulator changes, so that cached sequences are made anew.
@@ -41,6 +42,25 @@ def simulated_sequences(data: DataConfig, seed: int, progress: Progress) -> list
     return cached(
         _recipe(sources, data, seed), lambda: _followed(prepare(), seed), total, data, progress
     )
+
+
+def speckled_sequences(data: DataConfig, seed: int, progress: Progress) -> list[np.ndarray]:
+    """Sequences full of what a denoiser is most tempted to erase."""
+    sources = find_sources(data.footage)
+
+    def prepare() -> Maker:
+        footage = load_footage(progress.track(sources, description="Reading footage"))
+
+        def film(chance: Chance) -> tuple[np.ndarray, np.ndarray]:
+            scene = make_scene(footage, data.frames, data.size, chance)
+            if chance.happens(0.5):
+                scene[:] = scene[0]
+            add_specks(scene, chance)
+            return record(scene, chance)
+
+        return _followed(film, seed + 1)
+
+    return cached([*_recipe(sources, data, seed), "specks"], prepare, data.speckled, data, progress)
 
 
 def slide_shows(data: DataConfig, seed: int, progress: Progress) -> list[np.ndarray]:

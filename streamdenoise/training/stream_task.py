@@ -25,11 +25,12 @@ class StreamTask:
         self,
         network: StreamNet,
         config: TrainConfig,
-        training: Sequence[np.ndarray],
+        training: list[list[np.ndarray]],
         validation: Sequence[np.ndarray],
     ) -> None:
         self.network, self.config, self.steps = network, config, config.steps or 0
-        self.training, self.validation = training, validation
+        self.training = [sequence for group in training for sequence in group]
+        self.validation = validation
         self.device = next(network.parameters()).device
         lanes, size = config.batch * LANES_PER_SAMPLE, config.data.size
         # Each lane's sequence, its next frame (past the end it plays backwards) and its last one.
@@ -97,7 +98,9 @@ class StreamTask:
         known = (known & ~flow[:, 0, 0, 0].isnan()).view(-1, 1, 1, 1)
         result = self.network(pack(*planes_of(noisy)), state, flow.float().nan_to_num_(), known)
         planes = (result.luma, result.chroma)
-        return result, *stream_errors(planes, planes_of(clean), planes_of(before)[0], known)
+        return result, *stream_errors(
+            planes, planes_of(clean), planes_of(before)[0], known, self.config.moving_weight
+        )
 
 
 def _frame_at(sequence: np.ndarray, time: int) -> tuple[np.ndarray, ...]:
