@@ -3,6 +3,7 @@
 import os
 from contextlib import AbstractContextManager
 
+import cv2
 import numpy as np
 import torch
 
@@ -16,6 +17,8 @@ def find_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
         keep_freed_memory()
+        # OpenCV counts the cores that a container is really allowed, and torch does not.
+        torch.set_num_threads(min(torch.get_num_threads(), cv2.getNumberOfCPUs()))
         return torch.device(name)
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     index = int(name.partition(":")[2] or (torch.cuda.current_device() if count else 0))

@@ -92,6 +92,19 @@ def test_clean_footage_and_its_finest_colour_are_left_alone():
     assert psnr(denoised(frames), frames) > 45
 
 
+@pytest.mark.parametrize("model", ["fast", "quality"])
+def test_a_repeated_frame_comes_out_repeated(model):
+    results = denoised([frame for frame in noisy_frames(4, 91, 61) for _ in range(2)], model=model)
+    assert np.array_equal(results[::2], results[1::2])
+    assert not np.array_equal(results[0], results[2])
+
+
+def test_quality_gives_every_frame_in_order_and_cleaner():
+    clean = clean_frames(9, 192, 128, speed=3) + clean_frames(2, 192, 128, seed=1)
+    fast, quality = (denoised(with_noise(clean, 25), model=name) for name in ("fast", "quality"))
+    assert all(psnr(q, c) > psnr(f, c) for f, q, c in zip(fast, quality, clean, strict=True))
+
+
 def test_grey_stays_grey():
     results = np.array(denoised([np.dstack([frame[..., 0]] * 3) for frame in noisy_frames(4)]))
     assert (results == results[..., :1]).all()
@@ -131,7 +144,7 @@ def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("model", ["fast", "rrednet"])
+@pytest.mark.parametrize("model", ["fast", "quality", "rrednet"])
 def test_the_gpu_agrees_with_the_cpu(model):
     frames = noisy_frames(6)
     assert psnr(*(denoised(frames, model=model, device=name) for name in ("cpu", "cuda"))) > 48

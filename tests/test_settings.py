@@ -7,6 +7,7 @@ from recordings import ROOT
 
 from streamdenoise import DenoiseError
 from streamdenoise.config_files import read_toml
+from streamdenoise.live.settings import StationSettings
 from streamdenoise.settings import Settings
 from streamdenoise.training.config import TrainConfig
 
@@ -61,5 +62,6 @@ def test_help_states_the_real_defaults():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.toml")), ids=lambda path: path.name)
 def test_shipped_configs_are_valid(path):
-    kind = TrainConfig if "train" in path.parts[-2] else Settings
+    kinds = {"train": TrainConfig, "surveillance": StationSettings}
+    kind = kinds.get(path.parent.name) or kinds.get(path.stem, Settings)
     assert kind.checked(read_toml(path)).model_fields_set

@@ -16,7 +16,7 @@ FROZEN_SECONDS = 5
 def publish() -> None:
     url, provenance, header = pickle.load(sys.stdin.buffer)
     muxer = None
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         parcel = Parcel(header, *pickle.load(sys.stdin.buffer))
         # This watchdog needs no GIL, and works even if the parent has been killed.
         faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)

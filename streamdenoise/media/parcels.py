@@ -40,7 +40,7 @@ class Header:
             if video is None or video.format is None:
                 return None
             sounds = [stream.codec_context for stream in container.streams.audio]
-            details = [video.extradata, video.format.name]
+            details: list[Any] = [video.extradata, video.format.name]
             details += [(sound.extradata, sound.rate, sound.channels) for sound in sounds]
             return cls(
                 sample,

@@ -76,7 +76,7 @@ class ByteConv:
 
     def onto(self, total: np.ndarray, step: float, zero: int, values: np.ndarray) -> np.ndarray:
         """Adds to the bytes `total`, in place."""
-        adding = (step, zero, "sum", None, None, [], None)
+        adding: Any = (step, zero, "sum", None, None, [], None)
         rest = (_tensor(total), self._bias, *self._geometry, *self._target, *adding)
         return _array(torch.ops.onednn.qconv2d_pointwise.binary(*self._operands(values), *rest))
 

@@ -1,5 +1,7 @@
 """Convolutions together with the sum after them, which saves a pass over memory on a CPU."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,7 +22,7 @@ def conv(
     onednn, layout = torch.ops.mkldnn, (weight, bias, padding, stride, (1, 1), 1)
     if plus is None:
         return onednn._convolution_pointwise(features, *layout, "none", [], None)
-    adding = (*layout, "add", None, None, [], None)
+    adding: Any = (*layout, "add", None, None, [], None)
     if plus is features:
         return onednn._convolution_pointwise.binary(features, plus, *adding)
     return onednn._convolution_pointwise_.binary(plus, features, *adding)

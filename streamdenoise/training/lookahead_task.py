@@ -78,7 +78,8 @@ class LookaheadTask:
         reach = range(-BEHIND, AHEAD + 1)
         steps = [{-1: gathered("back", at), 1: gathered("forth", at)} for at in reach]
         usable = [{way: flow.float().nan_to_num_() for way, flow in s.items()} for s in steps]
-        neighbours, known = {}, {}
+        neighbours: dict[int, Tensor] = {}
+        known: dict[int, Tensor] = {}
         for offset, flow in chained_flows(usable, BEHIND, BEHIND, AHEAD):
             way = 1 if offset > 0 else -1
             is_there = ~steps[BEHIND + offset - way][way][:, :1, :1, :1].isnan()
