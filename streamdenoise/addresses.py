@@ -1,6 +1,8 @@
 """Network addresses, whose passwords must never be shown."""
 
+import os
 import re
+import zlib
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import quote, unquote_to_bytes
@@ -10,6 +12,7 @@ from streamdenoise.errors import DenoiseError
 SCHEMES = "rtsps?|rtmps?|srt|https?"
 # `Path` merges the slashes, so one is enough after a scheme that we know.
 START = rf"(?is)\b({SCHEMES}|[a-z]{{2,}}(?=://)):/+"
+LONGEST_RTSP_LOGIN = 127
 PLACEHOLDER = "{password}"
 HOST = re.compile(r"(?P<host>[\w.-]+|\[[\w:.%]+\])(?P<port>:\d{1,5})?(?=[/?]|$)", re.ASCII)
 
@@ -42,6 +45,12 @@ class Address:
             f"{self.scheme}://{self.login}{'@' * bool(self.login)}{self.host}{self.port}{self.rest}"
         )
 
+    @property
+    def channel(self) -> str:
+        """Tells one host's streams apart. It is too short to give away a password in the path."""
+        public = re.sub(r"(?i)(pass|pwd|token|key|auth|secret)[a-z]*=[^&_]*", "", self.rest)
+        return f"{zlib.crc32(os.fsencode(public)) & 0xFFFF:04x}"
+
     @classmethod
     def parse(cls, url: str, password: str | None = None) -> Self:
         """`password` takes the place of `{password}`, or else follows the user's name."""
@@ -61,10 +70,18 @@ class Address:
             rest = rest.replace(PLACEHOLDER, quote(secret, safe=""))
         elif PLACEHOLDER in text:
             raise DenoiseError(f"the address has {PLACEHOLDER}, but no password is given")
-        login = quote(unquote_to_bytes(user), safe="")
+        login = _escaped(unquote_to_bytes(user))
         if user and (colon or secret):
-            login += f":{quote(secret, safe='')}"
+            login += f":{_escaped(secret)}"
+        if scheme.startswith("rtsp") and len(os.fsencode(login)) > LONGEST_RTSP_LOGIN:
+            raise DenoiseError("the user name and the password are too long for FFmpeg's RTSP")
         return cls(scheme, match["host"], match["port"] or "", login, rest)
+
+
+def _escaped(value: bytes) -> str:
+    """As little as will do, since escapes count against the limit."""
+    unsafe = rb"[\x00-\x20\x7f%+:/?#@\[\]]"
+    return os.fsdecode(re.sub(unsafe, lambda found: b"%%%02X" % found[0][0], value))
 
 
 def _find_host(text: str) -> tuple[int, re.Match[str]]:
@@ -75,7 +92,8 @@ def _find_host(text: str) -> tuple[int, re.Match[str]]:
         raise DenoiseError("the address has no valid host and port")
     (start, match), *others = readings
     # An @ in a value of the query is no rival.
-    if any("=" not in text[match.end() : later] for later, _ in others):
+    query = re.compile(r"[^?]*\?\w+=[^/]*")
+    if others and not query.fullmatch(text, match.end()):
         raise DenoiseError(
             "it is unclear where the address's password ends; write its @ as %40 and / as %2F"
         )

@@ -104,6 +104,8 @@ def broadcast(clip, url):
     with av.open(clip) as source, av.open(url, "w", kind, container_options=options) as output:
         streams = [output.add_stream_from_template(s, opaque=True) for s in source.streams]
         packets = [packet for packet in source.demux() if packet.size]
+        # AAC begins with a packet before zero, which would fall into the lap before.
+        packets = [p for p in packets if p.stream.type == "video" or p.pts >= 0]
         packets.sort(key=lambda packet: packet.dts * packet.time_base)
         length = source.streams[0].duration * source.streams[0].time_base
         output.start_encoding()

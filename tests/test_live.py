@@ -345,3 +345,28 @@ def test_a_model_too_slow_for_the_feed_is_bypassed_and_no_frame_is_lost(server):
     report = json.loads(Path("r.json").read_text())["cameras"]["127.0.0.1"]
     assert report["bypassed"] > 0 and f"bypassed {report['bypassed']}," in run.log
     assert len(frames_of("a.mp4")) + report["dropped"] == len(frames_of("own.mkv"))
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_change_of_size_within_one_connection_starts_new_files(codec):
+    parts = [clip(f"{w}.ts", (w, 64), None, codec=codec).read_bytes() for w in (96, 128)]
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"".join(parts))
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request).start()
+        url = f"http://127.0.0.1:{server.server_port}/video"
+        with live("run", url, "-o", "a.webm", "--original", "own.mp4") as run:
+            run.wait_for("trying again")
+            wait_until(lambda: list(Path().glob("a-*.webm")), 60)
+            run.stop()
+    (second,) = Path().glob("own-*.mp4")
+    assert (samples_of("own.mp4"), samples_of(second)) == (
+        samples_of("96.ts"),
+        samples_of("128.ts"),
+    )
+    assert len(frames_of("a.webm")) == CLIP_FRAMES

@@ -78,6 +78,13 @@ def test_wrong_times_give_way_to_the_time_of_arrival(fault):
     assert np.abs(times - 1000 - true).max() < 0.2
 
 
+@pytest.mark.parametrize("rate", [5, 25])
+def test_b_frames_keep_their_places(rate):
+    order = np.array([0, *(4 * lap + place for lap in range(5) for place in (4, 2, 1, 3))])
+    times = placed(order / rate, 1000 + np.arange(len(order)) / rate)
+    assert (times - times[0]) * rate == pytest.approx(order)
+
+
 def test_an_outage_that_the_camera_hides_becomes_a_gap():
     stated = np.arange(2000) * 0.04
     steps = np.diff(placed(stated, jittered(stated + 6 * (stated > 20))))
@@ -132,7 +139,9 @@ def test_a_full_backlog_keeps_sound_and_resumes_video_at_a_keyframe():
 
 @pytest.mark.parametrize(("days", "segments", "left"), [(2.5, None, 2), (None, 1.5, 1), (9, 9, 4)])
 def test_retention_takes_the_oldest_of_our_own_segments_and_nothing_else(days, segments, left):
-    def record(name, age, comment="Processed by streamdenoise 0.1.0: model fast, live segment"):
+    def record(
+        name, age, comment="Processed by streamdenoise 0.1.0: model fast, live segment of channel 1"
+    ):
         write_video(name, noisy_frames(2), prepare=lambda f, _: f.metadata.update(comment=comment))
         os.utime(name, (time.time() - age * 86400,) * 2)
         return Path(name)
@@ -142,14 +151,15 @@ def test_retention_takes_the_oldest_of_our_own_segments_and_nothing_else(days, s
         record("yard-20200101T000000Z.mp4", 99, "another recorder's"),
         record("yard-20200102T000000Z.mp4", 99, "Processed by streamdenoise 0.1.0: model fast"),
         record("yard-20200103T000000Z burglary.mp4", 99),
+        record("yard-20200105T000000Z.mp4", 99, "By streamdenoise, live segment of channel 2"),
         record("backyard-20200104T000000Z.mp4", 99),
     ]
-    recorder = Recorder(Path("yard.mp4"), Health("yard"), "", 60, dated=True)
+    recorder = Recorder(Path("yard.mp4"), Health("yard"), "", 60, dated=True, channel="1")
     Retention([recorder], days, segments and segments * ours[0].stat().st_size / 1e9).sweep()
     assert set(Path().glob("*.mp4")) == {*ours[:left], *others}
 
 
-@given(st.text(min_size=1))
+@given(st.text(min_size=1, max_size=30))
 def test_a_password_may_hold_any_character(password):
     in_login = Address.parse("rtsp://cam@host:554/a", password)
     in_query = Address.parse("http://host/a?pwd={password}", password)
@@ -162,7 +172,7 @@ def test_a_password_may_hold_any_character(password):
     ("typed", "meant"),
     [
         ("rtsp://cam:p@ss#1@host/a", "rtsp://cam:p%40ss%231@host/a"),
-        ("rtsp://cam:a/b?c=d e@host:554", "rtsp://cam:a%2Fb%3Fc%3Dd%20e@host:554"),
+        ("rtsp://cam:a/b?c=d e@host:554", "rtsp://cam:a%2Fb%3Fc=d%20e@host:554"),
         ("RTSP://cam:p%40ss@[::1]:554/a", "rtsp://cam:p%40ss@[::1]:554/a"),
         ("rtsp://host:554/a?user=cam&password=p@ss", "rtsp://host:554/a?user=cam&password=p@ss"),
     ],
@@ -171,9 +181,10 @@ def test_addresses_as_people_paste_them(typed, meant):
     assert Address.parse(typed).url == meant
 
 
-def test_an_ambiguous_address_is_refused():
+@pytest.mark.parametrize("password", ["123/456", "Top@Secret9/x=1", "4711/Qz+k8w==", "1?a=b"])
+def test_an_ambiguous_address_is_refused(password):
     with pytest.raises(DenoiseError, match="unclear"):
-        Address.parse("rtsp://cam:123/456@host/a")
+        Address.parse(f"rtsp://cam:{password}@host/a")
 
 
 @pytest.mark.parametrize(
@@ -183,6 +194,8 @@ def test_an_ambiguous_address_is_refused():
         (["run", NOWHERE, "-o", "a.mp4", "-o", "./a.mp4"], "two outputs"),
         (["run", NOWHERE, "-o", "a.mkv", "--original", "a.mkv"], "two outputs"),
         (["run", NOWHERE, "-o", "rtmp://cam:hunter2@127.0.0.1:1/a"], "only RTSP"),
+        (["run", NOWHERE, "-o", "a.webm", "-o", "a.ts"], "share a codec"),
+        (["run", NOWHERE.replace("hunter2", "hunter2" * 20)], "too long"),
         (["run", NOWHERE, "--keep-days", 3], "set segment"),
         (["run", NOWHERE, "--preset", "quick"], "preset"),
         (["run", NOWHERE, "--password-env", "hunter2"], "not set"),

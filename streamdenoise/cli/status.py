@@ -21,6 +21,7 @@ MOST_WAITING_LINES, LAST_LINES_SECONDS = 1000, 0.3
 LOSSES = {
     "bypassed": "passed through undenoised to keep up",
     "dropped": "were dropped to keep up",
+    "unwritten": "were missed by an output that failed or froze",
     "damaged": "came in damaged",
 }
 

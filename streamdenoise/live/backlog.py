@@ -19,12 +19,9 @@ class Backlog:
         self._waiting: deque[tuple[float, Parcel]] = deque()
         self._changed = threading.Condition()
         self._bytes = 0
-        self._refusing = False
+        self.is_refusing = False
         self.refused_frames = 0
         self.is_closed = False
-
-    def __len__(self) -> int:
-        return len(self._waiting)
 
     def put(self, parcel: Parcel) -> None:
         with self._changed:
@@ -34,7 +31,9 @@ class Backlog:
                 refused = behind > SOUND_PATIENCE * self._seconds or self._bytes > 2 * MOST_BYTES
             else:
                 is_full = behind > self._seconds or self._bytes > MOST_BYTES
-                refused = self._refusing = is_full or (self._refusing and not parcel.is_keyframe)
+                refused = self.is_refusing = is_full or (
+                    self.is_refusing and not parcel.is_keyframe
+                )
                 self.refused_frames += refused
             if not refused:
                 self._waiting.append((now, parcel))

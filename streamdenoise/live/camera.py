@@ -1,6 +1,7 @@
 """One camera, from its address to its outputs."""
 
 import gc
+import math
 import threading
 import time
 from pathlib import Path
@@ -21,14 +22,13 @@ from streamdenoise.live.retention import Retention
 from streamdenoise.live.settings import CameraSettings
 from streamdenoise.live.shedding import BACKLOG_SECONDS, Shedder
 from streamdenoise.live.stretch import POLL_SECONDS, Stretch
-from streamdenoise.media.containers import Container
-from streamdenoise.media.live_encoding import LiveEncoder, check_encoder, live_encoding
+from streamdenoise.media.live_encoding import LiveEncoder, live_encoding, strictest
 from streamdenoise.media.parcels import VIDEO, Parcel
 from streamdenoise.pipeline import run_pipeline
 from streamdenoise.provenance import provenance
 
 NAME_PLACEHOLDER = "{name}"
-LONGEST_SWEEP_SECONDS = 30
+LONGEST_SWEEP_SECONDS, LEAST_PATIENCE_SECONDS = 30, 15
 
 
 class Camera:
@@ -36,8 +36,10 @@ class Camera:
         self.settings, self.health, self._model = settings, Health(name), model
         self._stopping, self._trouble = threading.Event(), Trouble(self.health)
         self._backlog, self._shedder = Backlog(BACKLOG_SECONDS), Shedder()
+        address = settings.address()
+        self._channel = address.channel
         self._receiver = Receiver(
-            settings.address(), settings.transport, self.health, self._receive, self._stopping
+            address, settings.transport, self.health, self._receive, self._stopping
         )
         tag = provenance(model, None)
         self._denoised = [self._outlet(output, tag) for output in settings.output]
@@ -51,11 +53,10 @@ class Camera:
         kept = settings.keep_days or settings.keep_gigabytes
         if kept and any(recorder.path.suffix.lower() == ".ts" for recorder in self.recorders):
             raise DenoiseError("MPEG-TS has no tag to mark a segment as ours to delete; use .mp4")
-        in_matroska = all(outlet.label.lower().endswith(".mkv") for outlet in self._denoised)
-        self._container = Container("matroska" if in_matroska else "mp4")
-        check_encoder(self._container, settings)
+        self._container = strictest([outlet.container for outlet in self._denoised], settings)
         self._denoising = threading.Thread(target=self._denoise, daemon=True)
         self._began: float | None = None
+        self._started = time.monotonic()
         self._has_served_its_time = False
 
     def start(self) -> None:
@@ -71,6 +72,9 @@ class Camera:
     @property
     def failure(self) -> DenoiseError | None:
         failures = [outlet.failure for outlet in self.outlets]
+        patience = max(self.settings.duration or math.inf, LEAST_PATIENCE_SECONDS)
+        if self._began is None and time.monotonic() - self._started > patience:
+            return DenoiseError("no video came within the duration")
         return self.health.failure or (failures[0] if all(failures) else None)
 
     @property
@@ -110,7 +114,7 @@ class Camera:
             "damaged": health.damaged,
             "unwritten": sum(outlet.lost_frames for outlet in self.outlets),
             "reconnects": health.reconnects,
-            "failing_outputs": sum(bool(outlet.trouble.message) for outlet in self.outlets),
+            "failing_outputs": sum(outlet.is_failing for outlet in self.outlets),
             "free_disk_bytes": min((r.free_bytes for r in self.recorders), default=None),
         }
 
@@ -126,8 +130,9 @@ class Camera:
         path = Path(output.replace(NAME_PLACEHOLDER, self.health.name))
         if output.endswith("/") or path.is_dir():
             path, dated = path / f"{self.health.name}.mp4", True
-        Container.for_output(path)
-        return Recorder(path, self.health, tag, self.settings.segment, dated=dated)
+        return Recorder(
+            path, self.health, tag, self.settings.segment, dated=dated, channel=self._channel
+        )
 
     def _receive(self, parcel: Parcel) -> None:
         self._began = self._began or parcel.seconds

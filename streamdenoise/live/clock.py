@@ -35,6 +35,11 @@ class _Track:
     slew: float = 0
     is_late: bool = False
 
+    @property
+    def reorder_seconds(self) -> float:
+        """B-frames lie within the last step forward."""
+        return max(REORDER_SECONDS, self.step if math.isfinite(self.step) else 0)
+
 
 class Clock:
     """For one connection, whose times all come after `earliest`."""
@@ -51,7 +56,7 @@ class Clock:
         elapsed, track.arrived = arrived - track.arrived, arrived
         if stated is None or track.stated is None:
             seconds = self._guess(track, stated)
-        elif -REORDER_SECONDS < (step := stated - track.stated) < 0 and index == 0:
+        elif -track.reorder_seconds < (step := stated - track.stated) < 0 and index == 0:
             return stated + track.offset
         elif 0 < step <= elapsed + LEAP_SECONDS:
             track.step, track.advanced = step, arrived

@@ -18,6 +18,8 @@ PROVEN_SECONDS = 3
 
 
 class Outlet(ABC):
+    container: Container
+
     def __init__(self, label: str, place: str, health: Health, patience_seconds: float) -> None:
         """`label` may be shown. `place` may not; two outlets clash if theirs are equal."""
         self.place = place
@@ -33,6 +35,10 @@ class Outlet(ABC):
     @property
     def lost_frames(self) -> int:
         return self.backlog.refused_frames + self._missed_frames
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.trouble.message) or self.backlog.is_refusing
 
     @abstractmethod
     def _open(self, first: Parcel) -> None: ...
@@ -105,6 +111,7 @@ class StandardOutput(Outlet):
     """MPEG-TS, in which a stream of another form can simply follow."""
 
     PATIENCE_SECONDS = 5
+    container = Container("mpegts")
 
     def __init__(self, health: Health, provenance: str) -> None:
         super().__init__("standard output", "-", health, self.PATIENCE_SECONDS)
@@ -112,7 +119,7 @@ class StandardOutput(Outlet):
         self._muxer: LiveMuxer | None = None
 
     def _open(self, first: Parcel) -> None:
-        self._muxer = LiveMuxer("pipe:1", Container("mpegts"), first, self._tags)
+        self._muxer = LiveMuxer("pipe:1", self.container, first, self._tags)
 
     def _write(self, parcel: Parcel) -> None:
         assert self._muxer

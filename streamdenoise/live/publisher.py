@@ -12,6 +12,7 @@ from streamdenoise.addresses import Address
 from streamdenoise.errors import WrongPasswordError
 from streamdenoise.live.health import Health
 from streamdenoise.live.outlet import Outlet
+from streamdenoise.media.containers import Container
 from streamdenoise.media.network import FeedError
 from streamdenoise.media.parcels import Parcel
 
@@ -19,6 +20,9 @@ PATIENCE_SECONDS, GOODBYE_SECONDS = 2, 0.3
 
 
 class Publisher(Outlet):
+    # RTP carries the video codecs that this does.
+    container = Container("mp4")
+
     def __init__(self, target: Address, health: Health, provenance: str) -> None:
         super().__init__(str(target), f"{target}{target.rest}", health, PATIENCE_SECONDS)
         self._target, self._provenance = target, provenance

@@ -18,7 +18,6 @@ from streamdenoise.media.opening import location
 from streamdenoise.media.parcels import SOUND, Parcel, utc
 
 PATIENCE_SECONDS = 30
-SEGMENT_MARK = "live segment"
 # MP4 cannot hold a gap of more than some hours.
 LONGEST_GAP_SECONDS = 3600
 # After a cut, sound from before it still goes to the old file for this long.
@@ -49,12 +48,21 @@ class _File:
 
 class Recorder(Outlet):
     def __init__(
-        self, path: Path, health: Health, comment: str, segment: float | None, *, dated: bool
+        self,
+        path: Path,
+        health: Health,
+        comment: str,
+        segment: float | None,
+        *,
+        dated: bool,
+        channel: str,
     ) -> None:
         """Unless `dated` or in segments, the first file is `path` itself, if that is free."""
         super().__init__(str(path), os.path.realpath(path).casefold(), health, PATIENCE_SECONDS)
         self.path, self._segment, self._dated = path, segment, dated or bool(segment)
-        self._comment = f"{comment}, {SEGMENT_MARK}" if segment else comment
+        self.mark = f"live segment of channel {channel}"
+        self._comment = f"{comment}, {self.mark}" if segment else comment
+        self.container = Container.for_output(path)
         self._file: _File | None = None
         self._previous: _File | None = None
         self._slot = self._latest = 0.0
@@ -75,6 +83,8 @@ class Recorder(Outlet):
             self.free_bytes = shutil.disk_usage(self.path.parent).free
 
     def _open(self, first: Parcel) -> None:
+        # Not its parents too, or an unmounted disk would fill the one beneath.
+        self.path.parent.mkdir(exist_ok=True)
         path = self._claim(first.seconds)
         self._file = _File(path, first, self._comment, endless=not self._segment)
         self._slot, self._latest = self._slot_of(first.seconds), first.seconds

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamdenoise.errors import DenoiseError
-from streamdenoise.live.recorder import SEGMENT_MARK, Recorder
+from streamdenoise.live.recorder import Recorder
 from streamdenoise.media.tags import read_tags
 
 DAY_SECONDS, GIGABYTE = 86_400, 10**9
@@ -28,7 +28,9 @@ class Retention:
                 with suppress(FileNotFoundError):
                     status = path.lstat()
                     file = (status.st_mtime, status.st_size, path)
-                    self._is_ours[file] = known[file] if file in known else _is_segment(path)
+                    self._is_ours[file] = (
+                        known[file] if file in known else _is_segment(path, recorder.mark)
+                    )
         total = 0
         for changed, size, path in sorted(filter(self._is_ours.get, self._is_ours), reverse=True):
             total += size
@@ -37,9 +39,9 @@ class Retention:
                 path.unlink(missing_ok=True)
 
 
-def _is_segment(path: Path) -> bool:
+def _is_segment(path: Path, mark: str) -> bool:
     with suppress(DenoiseError):
         tags = read_tags(path) if path.is_file() and not path.is_symlink() else {}
         comment = tags.get("comment", "")
-        return "streamdenoise" in comment and comment.endswith(SEGMENT_MARK)
+        return "streamdenoise" in comment and comment.endswith(mark)
     return False

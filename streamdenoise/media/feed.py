@@ -11,7 +11,14 @@ from streamdenoise.errors import DenoiseError
 from streamdenoise.media.carrying import codec_name
 from streamdenoise.media.network import PROTOCOLS, FeedError, network_errors
 from streamdenoise.media.opening import MOST_PIXELS, NOT_RECORDINGS
-from streamdenoise.media.parcels import SOUND, VIDEO, Header, HeaderDraft, Parcel
+from streamdenoise.media.parcels import (
+    SOUND,
+    VIDEO,
+    Header,
+    HeaderDraft,
+    Parcel,
+    sequence_parameters,
+)
 
 # FFmpeg takes up to twice as long to give up on a read.
 OPEN_SECONDS, READ_SECONDS = 5, 4
@@ -47,6 +54,7 @@ class Feed:
             )
         sounds = (s for s in self._container.streams.audio if s.codec_context and s.rate)
         self._sound: AudioStream | None = next(sounds, None)
+        self._parameters: bytes | None = None
         self._to_pcm: av.AudioResampler | None = None
         if self._sound and not _is_storable(self._sound):
             self._to_pcm = av.AudioResampler("s16", f"{self._sound.channels}c", self._sound.rate)
@@ -66,14 +74,20 @@ class Feed:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise FeedError("it sends no video that can be decoded")
         is_timed, pictured = container.format.name not in UNTIMED_FORMATS, time.monotonic()
+        wanted = filter(None, [container.streams.video[0], self._sound])
+        tracks = {stream.index: track for track, stream in enumerate(wanted)}
         with network_errors():
-            for packet in container.demux(container.streams.video[0], *filter(None, [self._sound])):
+            # Every track is read, since one that is not wanted can hide the lack of pictures.
+            for packet in container.demux():
                 arrived = time.monotonic()
                 if arrived - pictured > PICTURELESS_SECONDS:
                     raise FeedError("it sends no pictures")
-                track = VIDEO if packet.stream.type == "video" else SOUND
-                if header is None and track == VIDEO and packet.is_keyframe and packet.size:
-                    header = self._header(bytes(packet))
+                if (track := tracks.get(packet.stream.index)) is None:
+                    continue
+                if header and packet.has_sidedata("new_extradata"):
+                    raise FeedError("its format has changed")
+                if track == VIDEO and packet.is_keyframe and packet.size:
+                    header = self._header_for(bytes(packet), header)
                 if header is None or not packet.size:
                     continue
                 pictured = arrived if track == VIDEO else pictured
@@ -83,9 +97,17 @@ class Feed:
                     seconds = place(track, stated, arrived)
                     yield Parcel(header, track, data, seconds, packet.is_keyframe, arrived)
 
-    def _header(self, keyframe: bytes) -> Header | None:
-        draft, source = HeaderDraft(), self._container.streams.video[0]
+    def _header_for(self, keyframe: bytes, header: Header | None) -> Header | None:
+        """The same `header`, unless the keyframe's parameters are new."""
+        source = self._container.streams.video[0]
+        parameters = sequence_parameters(codec_name(source), keyframe)
+        if header and parameters in (None, self._parameters):
+            return header
+        self._parameters, draft = parameters, HeaderDraft()
         video = draft.output.add_stream_from_template(source, opaque=True)
+        if header:
+            # What was announced on connecting no longer holds.
+            video.codec_context.extradata = None
         if not (video.width and video.height):
             # The muxer insists on a size. The keyframe will put it right.
             video.width = video.height = 16

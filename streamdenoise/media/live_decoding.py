@@ -23,7 +23,7 @@ class LiveDecoder:
             self._codec = sample.streams.video[0].codec_context
         self.track: VideoTrack | None = None
         self._form: tuple[object, ...] = ()
-        self._last = -1
+        self._last, self._keyframe_is_out = -1, False
         self._since_keyframe: deque[Parcel] = deque(maxlen=MOST_REORDERED)
         # Once the form has changed: the parcels with which the next decoder must begin.
         self.left_over: list[Parcel] | None = None
@@ -34,6 +34,7 @@ class LiveDecoder:
         if parcel is not None:
             if parcel.is_keyframe:
                 self._since_keyframe.clear()
+                self._keyframe_is_out = False
             self._since_keyframe.append(parcel)
         frames = decode(self._codec, None if parcel is None else parcel.packet(TICK))
         self.damaged += frames is None
@@ -42,9 +43,15 @@ class LiveDecoder:
             if self.track is None:
                 self.track, self._form = self._describe(frame), form
             if form != self._form:
-                self.left_over = list(self._since_keyframe)
+                # If the new form's keyframe was lost, the next decoder must wait for another.
+                self.left_over = (
+                    list(self._since_keyframe)
+                    if frame.key_frame and not self._keyframe_is_out
+                    else []
+                )
                 return
             self.damaged += frame.is_corrupt
+            self._keyframe_is_out |= frame.key_frame
             self._last = max(frame.pts or 0, self._last + 1)
             frame = self.track.conform(frame)
             frame.pts, frame.time_base = self._last, TICK

@@ -9,6 +9,7 @@ import av
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
+from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import Planes
 from streamdenoise.media.containers import Container
 from streamdenoise.media.encoder_options import without_delay
@@ -25,13 +26,21 @@ COPIED_SOUND = {"aac", "opus"}
 
 def live_encoding(track: VideoTrack, container: Container, settings: Settings) -> Encoding:
     encoding = choose_encoding(track, container, settings)
-    return replace(encoding, options=without_delay(encoding.codec, encoding.options))
+    return replace(
+        encoding, options=without_delay(encoding.codec, encoding.options), global_header=True
+    )
 
 
-def check_encoder(container: Container, settings: Settings) -> None:
-    """So that a wrong setting is refused at the start, and not when the camera first answers."""
-    frame = av.VideoFrame(256, 256, "yuv420p")
-    live_encoding(VideoTrack.describe(frame, TICK, Fraction(25)), container, settings)
+def strictest(containers: list[Container], settings: Settings) -> Container:
+    """The one to encode for. A wrong setting is refused here, before the camera first answers."""
+    order = ["webm", "mpegts", "mov", "mp4", "nut", "matroska"]
+    chosen = min(containers, key=lambda container: order.index(container.format))
+    track = VideoTrack.describe(av.VideoFrame(256, 256, "yuv420p"), TICK, Fraction(25))
+    codec = live_encoding(track, chosen, settings).codec
+    for container in containers:
+        if not container.holds(codec):
+            raise DenoiseError(f"{chosen.name} and {container.name} outputs cannot share a codec")
+    return chosen
 
 
 class LiveEncoder:

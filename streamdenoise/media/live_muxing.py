@@ -13,7 +13,7 @@ from streamdenoise.errors import DenoiseError
 from streamdenoise.media.carrying import Copy, carrier_for
 from streamdenoise.media.containers import Container
 from streamdenoise.media.opening import open_input
-from streamdenoise.media.parcels import SOUND, TICK, VIDEO, Parcel
+from streamdenoise.media.parcels import SOUND, TICK, VIDEO, Parcel, sequence_parameters
 
 RTSP = Container("rtsp")
 # Nothing waits for another track, nor in a buffer.
@@ -59,7 +59,7 @@ class LiveMuxer:
             self._output = container.open(target, **options)
             stack.callback(self._output.close)
             self._output.metadata.update(tags)
-            self._video = self._add_video(sample.streams.video[0], container)
+            self._video = self._add_video(sample.streams.video[0], container, first)
             self._sound: Copy | None = None
             for sound in sample.streams.audio:
                 if container == RTSP:
@@ -83,13 +83,15 @@ class LiveMuxer:
             self._carry(None)
             self._output.mux(list((self._held or {}).values()))
 
-    def _add_video(self, source: Stream, container: Container) -> Stream:
+    def _add_video(self, source: Stream, container: Container, first: Parcel) -> Stream:
         codec = self.header.video_codec
         with suppress(ValueError):
             if container.plays(codec):
                 video = self._output.add_stream_from_template(source, opaque=True)
                 video.time_base = TICK
-                if container.is_quicktime and codec == "hevc":
+                # Apple's players need this tag, but it strips parameters out of the stream.
+                in_band = sequence_parameters(codec, first.data)
+                if container.is_quicktime and codec == "hevc" and not in_band:
                     video.codec_context.codec_tag = "hvc1"
                 return video
         raise DenoiseError(f"{container.name} cannot hold {codec}; write to .mkv instead")

@@ -4,6 +4,7 @@ Times are seconds on `time.monotonic`'s scale, so an outage is simply a gap.
 """
 
 import io
+import re
 import time
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -87,6 +88,15 @@ class Parcel(NamedTuple):
         packet.pts = packet.dts = round((self.seconds - origin) / tick)
         packet.time_base, packet.is_keyframe = tick, self.is_keyframe
         return packet
+
+
+def sequence_parameters(codec: str, keyframe: bytes) -> bytes | None:
+    """The SPS that a keyframe of H.264 or HEVC carries itself, if it does."""
+    kind = {"h264": rb"[\x27\x47\x67]", "hevc": rb"\x42\x01"}.get(codec)
+    if kind and keyframe.startswith((b"\0\0\1", b"\0\0\0\1")):
+        found = re.search(rb"\0\0\x01(" + kind + rb".*?)\0\0+\x01", keyframe, re.DOTALL)
+        return found[1] if found else None
+    return None
 
 
 def utc(seconds: float) -> float:
