@@ -47,7 +47,7 @@ class Settings(Table):
     device: DeviceName = "auto"
 
     codec: str | None = None
-    crf: float = Field(19, ge=0, le=51)
+    crf: float = Field(18, ge=0, le=51)
     preset: str = "veryfast"
     lossless: bool = False
     side_by_side: bool = False

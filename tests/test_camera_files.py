@@ -265,6 +265,11 @@ def test_a_subtitle_that_began_before_the_incident_shifts_nothing():
     assert packets_of("out.mkv", "subtitles") == [(0, b"b"), (Fraction(2, 25), b"c")]
 
 
+def test_a_duration_counts_from_the_first_frame():
+    write_video("in.mp4", noisy_frames(10), times=range(125, 135))
+    assert denoise("in.mp4", "out.mp4", duration=0.2).frames == 5
+
+
 def test_a_track_that_cannot_be_held_is_named():
     write_video(
         "in.mkv",

@@ -45,7 +45,7 @@ def test_an_error_in_any_stage_stops_all_and_is_raised(cam, stage):
 
     ends, model, threads = Endless(cam, stage), Model(Settings()), threading.active_count()
     if stage == "denoiser":
-        model.network.forward = broken
+        model.network.conclude = broken
     with pytest.raises(RuntimeError, match=stage):
         run_pipeline(ends, ends, model, lambda: None)
     assert threading.active_count() == threads

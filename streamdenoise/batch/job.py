@@ -31,11 +31,15 @@ from streamdenoise.settings import Settings
 GPS_NOTE = "the camera's GPS data is in a private format, and stays in the original only"
 
 
-def span_of(settings: Settings) -> Span:
+def span_of(settings: Settings, source: Path) -> Span:
     start, duration = (
         None if seconds is None else Fraction(f"{seconds:.6f}")
         for seconds in (settings.start, settings.duration)
     )
+    if duration and start is None and source.is_file():
+        # Some recordings begin seconds into their own clock.
+        with Reader(source) as reader:
+            return Span(None, reader.beginning + duration)
     return Span(start, duration and (start or 0) + duration)
 
 
@@ -45,7 +49,7 @@ class VideoJob:
     ) -> None:
         self._source, self._output, self._model = source, output, model
         self._watcher, self._workers, self._settings = watcher, workers, model.settings
-        self._container, self._span = Container.for_output(output), span_of(model.settings)
+        self._container, self._span = Container.for_output(output), span_of(model.settings, source)
         # A pipe can be read only once.
         self._is_file = source != PIPE and source.is_file()
 

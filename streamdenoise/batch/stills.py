@@ -120,7 +120,7 @@ class StillsJob:
             os.utime(output, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
 
     def _video_to_frames(self) -> None:
-        with Reader(self._source, span_of(self._settings), video_only=True) as reader:
+        with Reader(self._source, span_of(self._settings, self._source), video_only=True) as reader:
             if len(reader.videos) > 1:
                 raise DenoiseError(f"{self._source} has several video tracks; write it as a video")
             self._numbered(0).parent.mkdir(parents=True, exist_ok=True)

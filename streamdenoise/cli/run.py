@@ -37,7 +37,7 @@ def run(
     codec: Annotated[
         str | None, Option(help="h264, hevc, vp9, av1, ffv1 or an FFmpeg encoder's name.")
     ] = None,
-    crf: Annotated[float | None, Option(help="Lower is better and larger.  [default: 19]")] = None,
+    crf: Annotated[float | None, Option(help="Lower is better and larger.  [default: 18]")] = None,
     preset: Annotated[str | None, Option(help="The encoder's effort.  [default: veryfast]")] = None,
     lossless: Annotated[bool | None, Option("--lossless", help="Encode without loss.")] = None,
     side_by_side: Annotated[

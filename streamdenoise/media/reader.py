@@ -38,6 +38,7 @@ class Reader:
         start = Fraction(self.container.start_time or 0, av.time_base)
         free_running = self.container.format.name in FREE_RUNNING_CLOCKS
         self.origin = start if free_running or start > LONGEST_GAP_SECONDS else Fraction(0)
+        self.beginning = max(start - self.origin, Fraction(0))
         self._decode_lags: dict[int, int | None] = {}
         self._packets = demux(self.container, path, self.origin, self.findings)
         self._items: Any = self._read()
