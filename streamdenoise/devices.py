@@ -28,6 +28,10 @@ def find_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def finds_flow_itself(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
 def fastest_precision(device: torch.device, *, wide_range: bool = False) -> torch.dtype:
     """`wide_range` rules out float16, whose small exponent some networks overflow."""
     if device.type == "cuda":
@@ -44,7 +48,7 @@ def fastest_precision(device: torch.device, *, wide_range: bool = False) -> torc
 def running_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
     if precision == torch.float32:
         return torch.autocast(device.type, enabled=False)
-    return torch.autocast(device.type, precision)
+    return torch.autocast(device.type, precision, cache_enabled=torch.is_grad_enabled())
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:

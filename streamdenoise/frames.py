@@ -56,20 +56,28 @@ class FrameFormat:
         """A new plane of this format's type."""
         if self.depth is None:
             return levels.clone()
-        if self.depth == 8 and levels.is_cpu and levels.stride(-1) == 1 and levels.ndim == 2:
-            # One pass, where torch takes three.
-            values = levels.numpy()
-            return torch.from_numpy(cv2.addWeighted(values, 1, values, 0, 0, dtype=cv2.CV_8U))
+        if levels.is_cpu and levels.ndim == 2 and levels.stride(1) == 1:
+            return torch.from_numpy(self._rounded(levels.numpy()))
+        if levels.is_cpu and levels.shape[0] == levels.stride(-1) == 2 and levels.ndim == 3:
+            return torch.from_numpy(
+                np.stack(cv2.split(self._rounded(levels.permute(1, 2, 0).numpy())))
+            )
         if self.samples_per_level > 1:
             levels = levels * self.samples_per_level
         return levels.clamp(0, (1 << self.depth) - 1).round_().to(self.dtype)
 
+    def _rounded(self, levels: np.ndarray) -> np.ndarray:
+        """In one pass, where torch takes three."""
+        kind, largest = cv2.CV_8U if self.depth == 8 else cv2.CV_16U, (1 << (self.depth or 8)) - 1
+        samples = cv2.addWeighted(levels, self.samples_per_level, levels, 0, 0, dtype=kind)
+        return samples if self.depth in (8, 16) else samples.clip(max=largest, out=samples)
+
     def brightness(self, frame: Frame) -> np.ndarray:
         """An 8-bit grey picture of the frame, in main memory."""
         plane = frame.host[1 if self.layout == "rgb" else 0]
-        if self.depth != 8:
-            plane = self.to_levels(plane).clamp_(0, 255).to(torch.uint8)
-        return plane.numpy()
+        if self.depth == 8:
+            return plane.numpy()
+        return cv2.convertScaleAbs(plane.numpy(), alpha=1 / self.samples_per_level)
 
 
 def transform(planes: Tensor, affine: np.ndarray) -> Tensor:

@@ -51,12 +51,18 @@ class Settings(Table):
     preset: str = "veryfast"
     lossless: bool = False
     side_by_side: bool = False
+    hardware: bool = False
 
     start: Seconds | None = Field(None, ge=0)
     duration: Seconds | None = Field(None, gt=0)
     overwrite: bool = False
     jobs: int = Field(1, ge=1, le=256)
     scheduler: str | None = None
+
+    @property
+    def boldness(self) -> float:
+        """From 0 to 1: how much more of what is doubtful a stream model takes for noise."""
+        return max(self.strength - 1, 0)
 
     @property
     def choices(self) -> dict[str, Any]:

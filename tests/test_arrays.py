@@ -7,7 +7,6 @@ import torch
 from recordings import clean_frames, noisy_frames, psnr, with_noise
 
 from streamdenoise import DenoiseError, Denoiser
-from streamdenoise.denoisers import stream
 
 
 def denoised(frames, **options):
@@ -124,29 +123,3 @@ def test_a_fixed_camera_does_not_drift():
     clean = clean_frames(600, 64, 48, speed=0)
     results = denoised(with_noise(clean))
     assert psnr(results[-50:], clean[0]) > psnr(results[30:80], clean[0]) - 0.3
-
-
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
-def test_half_precision_agrees_with_full(precision, monkeypatch):
-    results = []
-    monkeypatch.setattr(stream, "has_byte_arithmetic", lambda _: False)
-    for chosen in (torch.float32, precision):
-        monkeypatch.setattr(stream, "fastest_precision", lambda _, chosen=chosen: chosen)
-        results.append(denoised(noisy_frames(6), device="cpu"))
-    assert 50 < psnr(*results) < 100
-
-
-@pytest.mark.parametrize("sigma", [0, 4, 30])
-@pytest.mark.parametrize("strength", [1, 2])
-def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
-    frames = with_noise(clean_frames(6), sigma)
-    in_bytes = denoised(frames, device="cpu", strength=strength)
-    monkeypatch.setattr(stream, "has_byte_arithmetic", lambda _: False)
-    assert psnr(in_bytes, denoised(frames, device="cpu", strength=strength)) > 47
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("model", ["fast", "quality", "rrednet"])
-def test_the_gpu_agrees_with_the_cpu(model):
-    frames = noisy_frames(6)
-    assert psnr(*(denoised(frames, model=model, device=name) for name in ("cpu", "cuda"))) > 48

@@ -35,7 +35,7 @@ def recipe(top, data='footage = ["footage"]\nphotos = 8', name="a", steps=4):
     Path(f"{name}.toml").write_text(
         f'output = "{name}.safetensors"\nsteps = {steps}\nbatch = 2\nwarmup_steps = 1\n'
         f'device = "cpu"\n{top}\n'
-        f"[data]\n{data}\nsize = 48\nframes = 4\nsequences = 8\nvalidation = 2"
+        f"[data]\n{data}\nsize = 64\nframes = 4\nsequences = 8\nvalidation = 2"
     )
     return f"{name}.toml"
 

@@ -18,6 +18,7 @@ from streamdenoise.media.containers import Container
 from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding, choose_encoding
 from streamdenoise.media.errors import ffmpeg_errors
+from streamdenoise.media.hardware import notices, nvdec
 from streamdenoise.media.mp4 import has_private_gps
 from streamdenoise.media.opening import PIPE, reading
 from streamdenoise.media.piece_files import PIECE_FORMAT
@@ -56,7 +57,7 @@ class VideoJob:
     def run(self) -> Report:
         started = time.perf_counter()
         with (
-            Reader(self._source, self._span) as reader,
+            Reader(self._source, self._span, accelerator=nvdec(self._settings)) as reader,
             writing(self._output),
             ffmpeg_errors(self._output),
         ):
@@ -66,6 +67,9 @@ class VideoJob:
                 index: choose_encoding(track, self._container, self._settings)
                 for index, track in reader.videos.items()
             }
+            fallbacks = notices(
+                self._settings, reader.decoders(), [e.codec for e in encodings.values()]
+            )
             with reading(self._source):
                 digest = sha256_of(self._source) if self._is_file else None
             writer = self._write(reader, encodings, digest)
@@ -83,7 +87,7 @@ class VideoJob:
             input_start_seconds=float(reader.origin + (self._span.start or 0)),
             clock_jumps=[jump._asdict() for jump in reader.findings.jumps],
             gps_only_in_input=gps,
-            notes=reader.findings.notes() + writer.notes + [GPS_NOTE] * gps,
+            notes=fallbacks + reader.findings.notes() + writer.notes + [GPS_NOTE] * gps,
         )
 
     def _write(self, reader: Reader, encodings: dict[int, Encoding], digest: str | None) -> Writer:

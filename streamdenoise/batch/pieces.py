@@ -21,6 +21,7 @@ from streamdenoise.media import piece_files
 from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding
 from streamdenoise.media.findings import Findings
+from streamdenoise.media.hardware import nvdec
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.video import Picture
 from streamdenoise.media.writer import Writer
@@ -84,7 +85,11 @@ def divide(times: list[Fraction]) -> tuple[list[Fraction], list[int]]:
 
 def make_pieces(plan: Plan, pieces: range, model: Model, on_frame: Callable[[], None]) -> None:
     """The denoiser runs on from one piece into the next; only the encoder starts afresh."""
-    with Reader(plan.source, plan.span_of(pieces), video_only=True) as reader, ExitStack() as stack:
+    span, accelerator = plan.span_of(pieces), nvdec(model.settings)
+    with (
+        Reader(plan.source, span, video_only=True, accelerator=accelerator) as reader,
+        ExitStack() as stack,
+    ):
         tracks = {
             index: _TrackPieces(plan, index, pieces.start, reader.findings, stack)
             for index in plan.encodings

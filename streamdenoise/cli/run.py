@@ -43,6 +43,9 @@ def run(
     side_by_side: Annotated[
         bool | None, Option("--side-by-side", help="Show the original on the left.")
     ] = None,
+    hardware: Annotated[
+        bool | None, Option("--hardware", help="Decode with NVDEC and encode with NVENC.")
+    ] = None,
     start: Annotated[str | None, Option(metavar="TIME", help="Begin here: 90 or 1:30.")] = None,
     duration: Annotated[str | None, Option(metavar="TIME", help="Take only this much.")] = None,
     jobs: Annotated[int | None, Option(help="Processes to spread the work over.")] = None,

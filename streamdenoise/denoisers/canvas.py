@@ -28,14 +28,15 @@ class Canvas:
             origins = np.pad(np.arange(side) + margin, (margin, after), "symmetric")
             for start, length in ((0, margin), (margin + side, after)):
                 indices = torch.tensor(origins[start : start + length], device=device)
-                self._mirrors.append(
-                    (self.whole.narrow(dimension, start, length), dimension, indices)
-                )
+                self._mirrors.append((dimension, start, indices))
 
     def crop(self, whole: Tensor) -> Tensor:
         return whole[self._area]
 
-    def mirror(self) -> Tensor:
-        for margin, dimension, origins in self._mirrors:
-            margin.copy_(self.whole[:, :, origins] if dimension == 2 else self.whole[..., origins])
-        return self.whole
+    def mirror(self, other: Tensor | None = None) -> Tensor:
+        """Fills the margins of the canvas, or of an `other` tensor like it."""
+        whole = self.whole if other is None else other
+        for dimension, start, origins in self._mirrors:
+            margin = whole.narrow(dimension, start, len(origins))
+            margin.copy_(whole[:, :, origins] if dimension == 2 else whole[..., origins])
+        return whole

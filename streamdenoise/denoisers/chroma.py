@@ -6,6 +6,7 @@ from torch.nn import functional
 from streamdenoise.temporal.noise import local_mean
 
 NOISE_WINDOW, DETAIL_WINDOW = 7, 3
+FAINTEST_DETAIL = 1e-6
 
 
 def coarsened(chroma: Tensor, step: tuple[int, int]) -> Tensor:
@@ -30,6 +31,6 @@ def with_fine_detail(
     detail = full - refined(coarse, step, full.shape, "bilinear")
     # White noise has this much more power in the detail than in the view.
     noise = local_mean((coarse - cleaned).square_(), NOISE_WINDOW).mul_(step[0] * step[1] - 1)
-    power = local_mean(coarsened(detail.square(), step), DETAIL_WINDOW).add_(1e-6)
+    power = local_mean(coarsened(detail.square(), step), DETAIL_WINDOW).add_(FAINTEST_DETAIL)
     kept = refined(noise.div_(power).neg_().add_(1).clamp_(min=0), step, full.shape, "nearest")
     return refined(cleaned, step, full.shape, "bilinear").addcmul_(detail, kept)

@@ -10,6 +10,7 @@ from streamdenoise.denoisers.chroma import coarsened, refined
 from streamdenoise.denoisers.tiles import affordable_pixels, run_tiled
 from streamdenoise.frames import Frame, FrameFormat, Planes, transform
 from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.strips import Parts
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.fusion import Fused, Fusion
 
@@ -23,6 +24,7 @@ class FrameDenoiser:
     ) -> None:
         self._network, self._format, self._settings = network, frame_format, settings
         self._most_pixels = affordable_pixels(network, device) // settings.jobs
+        self._parts = Parts()
         self.delay = settings.radius if settings.temporal else 0
         self._fusion = Fusion(self.delay, None if settings.sigma is None else settings.sigma / 255)
         self._to_unit = _to_unit_matrix(frame_format)
@@ -53,14 +55,18 @@ class FrameDenoiser:
     def _run(self, picture: Tensor, sigma: Tensor) -> Tensor:
         if self._network.channels == 1:
             planes = picture.split(1, dim=1)
-            return torch.cat(
-                [run_tiled(self._network, x, sigma, self._most_pixels) for x in planes], 1
-            )
+            return torch.cat([self._tiled(plane, sigma) for plane in planes], 1)
         if picture.shape[1] == 3:
-            return run_tiled(self._network, picture, sigma, self._most_pixels)
+            return self._tiled(picture, sigma)
         # The same noise in all three channels is, in brightness, this much stronger than white.
         colour, sigma = picture.expand(-1, 3, -1, -1), sigma * 3**0.5
-        return run_tiled(self._network, colour, sigma, self._most_pixels).mean(1, keepdim=True)
+        return self._tiled(colour, sigma).mean(1, keepdim=True)
+
+    def _tiled(self, picture: Tensor, sigma: Tensor) -> Tensor:
+        pixels = min(self._most_pixels, picture[0, 0].numel())
+        return self._parts.attempt(
+            lambda parts: run_tiled(self._network, picture, sigma, pixels // parts)
+        )
 
 
 def _to_unit_matrix(frame_format: FrameFormat) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Runs the stream model that looks ahead."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import cv2
@@ -7,19 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.view import Seen
-from streamdenoise.devices import fastest_precision, running_in
-from streamdenoise.frames import Frame, FrameFormat, Planes
-from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack
+from streamdenoise.devices import fastest_precision, finds_flow_itself, running_in
+from streamdenoise.frames import Frame, Planes
+from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack, warp_and_pack
 from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
-from streamdenoise.models.stream import warp_and_pack
+from streamdenoise.models.strips import Parts, in_strips
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.chains import chained_flows
 from streamdenoise.temporal.flow import FlowEstimator, shrink_for, thumbnail
+from streamdenoise.temporal.matching import matched_flow
 
-# Flow is computed on at most about this many pixels: all of 360p, or 1080p at a third of its size.
+# DIS runs on at most about this many pixels: all of 360p, or 1080p at a third of its size.
 FLOW_PIXELS = 260_000
+# Chained flows must be smooth, which on a GPU takes this many refinements at each size.
+REFINEMENTS = 3
+# A CPU takes larger pictures in strips, to save memory.
+MOST_HOST_PIXELS = 9_000_000
 
 
 @dataclass
@@ -33,27 +40,30 @@ class LookaheadDenoiser:
     def __init__(
         self,
         network: LookaheadNet,
-        frame_format: FrameFormat,
+        first_look: StreamDenoiser,
         settings: Settings,
         device: torch.device,
     ) -> None:
-        self._network, self._strength, self._device = network, settings.strength, device
+        self._network, self._first_look = network, first_look
+        self._settings, self._device = settings, device
         self.delay = AHEAD if settings.temporal else 0
-        self._first_look = StreamDenoiser(
-            network.pilot, frame_format, settings, device, network.size_multiple
-        )
+        self._match = Dispatcher(lambda _, one, other: matched_flow(one, other, REFINEMENTS))
         self._estimate = FlowEstimator(refine=True)
+        pixels = first_look.view.format.width * first_look.view.format.height
+        self._parts = Parts(-(-pixels // MOST_HOST_PIXELS) if device.type == "cpu" else 1)
         self._window: list[_Waiting] = []
-        self._thumbnail = np.empty(0)
+        self._last_pilot = torch.empty(0)
         self._waiting = 0
 
     def push(self, frame: Frame) -> list[Planes]:
         seen, pilot, follows_on = self._first_look.step(frame)
         kept = seen._replace(luma=seen.luma.clone(), chroma=seen.chroma.clone())
         self._window.append(_Waiting(kept, pack(pilot.luma, pilot.chroma)))
-        if self.delay:
-            self._follow(pilot.luma, follows_on)
-        del self._window[: -BEHIND - AHEAD - 1]
+        # Flow between pilots is truer than between noisy frames.
+        before, self._last_pilot = self._last_pilot, pilot.luma
+        if follows_on:
+            self._window[-1].steps[-1] = self._flow(pilot.luma, before)
+            self._window[-2].steps[1] = self._flow(before, pilot.luma)
         self._waiting += 1
         return [self._next()] if self._waiting > self.delay else []
 
@@ -63,31 +73,43 @@ class LookaheadDenoiser:
         self._first_look.flush()
         return results
 
-    def _follow(self, luma: Tensor, follows_on: bool) -> None:
-        """Flow between pilots is truer than between noisy frames."""
-        grey = luma[0, 0].clamp(0, 255).round_().byte().cpu().numpy()
-        before, self._thumbnail = self._thumbnail, thumbnail(grey, shrink_for(grey, FLOW_PIXELS))
-        if follows_on:
-            blocks = [side // BLOCK_SIDE for side in grey.shape[::-1]]
-            self._window[-1].steps[-1], self._window[-2].steps[1] = (
-                torch.from_numpy(
-                    cv2.resize(self._estimate(*pair)[0], blocks, interpolation=cv2.INTER_AREA)
-                ).to(self._device)[None]
-                for pair in ((self._thumbnail, before), (before, self._thumbnail))
-            )
+    def _flow(self, luma: Tensor, other: Tensor) -> Tensor:
+        if finds_flow_itself(self._device):
+            return self._match(luma, other)[0]
+        flow, _ = self._estimate(_thumbnail(luma), _thumbnail(other))
+        blocks = [side // BLOCK_SIDE for side in luma.shape[:1:-1]]
+        return torch.from_numpy(cv2.resize(flow, blocks, interpolation=cv2.INTER_AREA))[None]
 
     def _next(self) -> Planes:
         index = len(self._window) - self._waiting
         self._waiting -= 1
-        seen, neighbours = self._window[index].seen, {}
+        current = self._window[index]
+        with running_in(fastest_precision(self._device), self._device):
+            result = self._parts.attempt(lambda strips: self._second_look(index, strips))
+        current.pilot = torch.empty(0)
+        del self._window[: max(index + 1 - BEHIND, 0)]
+        return self._first_look.view.restore(current.seen, *unpack(result), self._settings.strength)
+
+    def _second_look(self, index: int, strips: int) -> Tensor:
+        current, boldness = self._window[index], self._settings.boldness
+        noisy, neighbours = pack(current.seen.luma, current.seen.chroma), self._neighbours(index)
+        if strips == 1:
+            return self._network(noisy, current.pilot, neighbours, boldness=boldness)
+        moved = dict(neighbours)
+
+        def work(noisy: Tensor, pilot: Tensor, *others: Tensor) -> list[Tensor]:
+            return [self._network(noisy, pilot, zip(moved, others, strict=True), boldness=boldness)]
+
+        multiple = self._network.size_multiple // BLOCK_SIDE
+        return in_strips(work, [noisy, current.pilot, *moved.values()], strips, multiple)[0]
+
+    def _neighbours(self, index: int) -> Iterator[tuple[int, Tensor]]:
+        """One at a time, to save memory."""
         for offset, flow in chained_flows([w.steps for w in self._window], index, BEHIND, AHEAD):
             other = self._window[index + offset].seen
-            neighbours[offset] = warp_and_pack(other.luma, other.chroma, flow)
-        with running_in(fastest_precision(self._device), self._device):
-            result = self._network(
-                pack(seen.luma, seen.chroma),
-                self._window[index].pilot,
-                neighbours,
-                boldness=max(self._strength - 1, 0),
-            )
-        return self._first_look.view.restore(seen, *unpack(result), self._strength)
+            yield offset, warp_and_pack(other.luma, other.chroma, flow)
+
+
+def _thumbnail(luma: Tensor) -> np.ndarray:
+    grey = cv2.convertScaleAbs(luma[0, 0].numpy())
+    return thumbnail(grey, shrink_for(grey, FLOW_PIXELS))

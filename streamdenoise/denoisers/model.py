@@ -13,9 +13,11 @@ from streamdenoise.denoisers.fields import FieldDenoiser
 from streamdenoise.denoisers.frame import FrameDenoiser
 from streamdenoise.denoisers.holding import HoldingDenoiser
 from streamdenoise.denoisers.lookahead import LookaheadDenoiser
-from streamdenoise.denoisers.stream import StreamDenoiser
+from streamdenoise.denoisers.steps import DeviceStep, HostStep
+from streamdenoise.denoisers.stream import Step, StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
-from streamdenoise.devices import fastest_precision, find_device
+from streamdenoise.denoisers.view import View
+from streamdenoise.devices import fastest_precision, find_device, finds_flow_itself
 from streamdenoise.errors import DenoiseError
 from streamdenoise.files import sha256_of
 from streamdenoise.frames import FrameFormat
@@ -34,6 +36,7 @@ class Model:
         self.settings = settings
         # A cluster's workers choose their own devices.
         self.device = find_device("cpu" if settings.scheduler else settings.device)
+        self._device_steps: dict[float, DeviceStep] = {}
         self.file = settings.weights or weights_file(settings.model)
         self.name = Path(settings.weights or settings.model).name
         network = read_network(self.file)
@@ -103,12 +106,20 @@ class Model:
     def denoiser(self, frame_format: FrameFormat) -> Denoiser:
         if frame_format.interlaced:
             return FieldDenoiser(frame_format, self.denoiser)
-        rest = (frame_format, self.settings, self.device)
-        if isinstance(self.network, FrameNet):
-            return FrameDenoiser(self.network, *rest)
-        stream: Denoiser = (
-            StreamDenoiser(self.network, *rest)
-            if isinstance(self.network, StreamNet)
-            else LookaheadDenoiser(self.network, *rest)
-        )
-        return HoldingDenoiser(stream, frame_format) if self.settings.temporal else stream
+        network, settings = self.network, self.settings
+        if isinstance(network, FrameNet):
+            return FrameDenoiser(network, frame_format, settings, self.device)
+        view = View(frame_format, network.size_multiple, self.device)
+        stream: Denoiser
+        if isinstance(network, StreamNet):
+            stream = StreamDenoiser(self._step(network, view), view, settings)
+        else:
+            first_look = StreamDenoiser(self._step(network.pilot, view), view, settings)
+            stream = LookaheadDenoiser(network, first_look, settings, self.device)
+        return HoldingDenoiser(stream, frame_format) if settings.temporal else stream
+
+    def _step(self, network: StreamNet, view: View) -> Step:
+        boldness = self.settings.boldness
+        if finds_flow_itself(self.device):
+            return self._device_steps.setdefault(boldness, DeviceStep(network, boldness))
+        return HostStep(network, boldness, view)

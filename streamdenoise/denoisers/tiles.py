@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from streamdenoise.devices import fastest_precision, running_in
 from streamdenoise.models.frame import FrameNet
+from streamdenoise.models.strips import spans_of
 
 CPU_BUDGET_BYTES = 1_500_000_000
 # About this many of the widest layer's outputs exist at once.
@@ -45,21 +46,10 @@ def run_tiled(network: FrameNet, pictures: Tensor, sigma: Tensor, most_pixels: i
     if height * width <= most_pixels:
         side = max(pictures.shape[2:])
     result = torch.empty_like(pictures)
-    spans = [_spans(length, side, overlap, multiple) for length in pictures.shape[2:]]
+    spans = [spans_of(length, side, overlap, multiple) for length in pictures.shape[2:]]
     for (rows, seen_rows, kept_rows), (columns, seen_columns, kept_columns) in product(*spans):
         seen = (..., seen_rows, seen_columns)
         tile = pictures[seen].contiguous(memory_format=torch.channels_last)
         with running_in(fastest_precision(tile.device, wide_range=True), tile.device):
             result[..., rows, columns] = network(tile, sigma[seen])[..., kept_rows, kept_columns]
     return result[..., :height, :width]
-
-
-def _spans(length: int, most: int, overlap: int, multiple: int) -> list[tuple[slice, slice, slice]]:
-    """For each tile along one axis: what it yields, what it sees, and the former in the latter."""
-    step = math.ceil(length / math.ceil(length / most) / multiple) * multiple
-    spans = []
-    for start in range(0, length, step):
-        first = max(start - overlap, 0)
-        kept = slice(start - first, start - first + step)
-        spans.append((slice(start, start + step), slice(first, start + step + overlap), kept))
-    return spans

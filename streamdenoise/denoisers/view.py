@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from streamdenoise.colour import BT709, inverse, rgb_to_yuv_matrix
+from streamdenoise.denoisers import rgb_steps
 from streamdenoise.denoisers.canvas import Canvas
 from streamdenoise.denoisers.chroma import coarsened, with_fine_detail
 from streamdenoise.devices import upload
@@ -35,35 +36,41 @@ class Seen(NamedTuple):
 
 class View:
     def __init__(self, frame_format: FrameFormat, multiple: int, device: torch.device) -> None:
-        self._format, self._device = frame_format, device
+        self.format, self._device = frame_format, device
         height, width = frame_format.height, frame_format.width
         self._luma = Canvas(1, (height, width), MARGIN, multiple, device)
         halved = (-(-height // 2), -(-width // 2))
         self._chroma = Canvas(2, halved, MARGIN // 2, multiple // 2, device)
         self._to_420 = (2 // frame_format.chroma_step[0], 2 // frame_format.chroma_step[1])
+        self._rgb_in_kernels = rgb_steps.suits_kernels(frame_format, device)
+        scale = frame_format.samples_per_level
+        self._matrices = RGB_TO_YUV / [scale, scale, scale, 1], YUV_TO_RGB * scale
 
     def see(self, frame: Frame) -> Seen:
         full_chroma = self._load(frame.planes)
         return Seen(frame, self._luma.mirror(), self._chroma.mirror(), full_chroma)
 
     def restore(self, seen: Seen, luma: Tensor, chroma: Tensor, strength: float) -> Planes:
-        luma, chroma = self._luma.crop(luma), self._chroma.crop(chroma)
         if strength < 1:
-            luma = self._luma.crop(seen.luma).lerp(luma, strength)
-            chroma = self._chroma.crop(seen.chroma).lerp(chroma, strength)
+            luma, chroma = seen.luma.lerp(luma, strength), seen.chroma.lerp(chroma, strength)
         if self._is_colourless(seen.frame):
-            return self._colourless_result(seen.frame, luma)
+            return self._colourless_result(seen.frame, self._luma.crop(luma))
+        if self._rgb_in_kernels:
+            # The result's own margins are not to be trusted.
+            chroma = self._chroma.mirror(chroma.clone())
+            return rgb_steps.restored(seen.frame.planes, self._matrices, seen.chroma, luma, chroma)
+        luma, chroma = self._luma.crop(luma), self._chroma.crop(chroma)
         if seen.full_chroma is not None:
             coarse = self._chroma.crop(seen.chroma)
             chroma = with_fine_detail(seen.full_chroma, coarse, chroma, self._to_420)
-        if self._format.layout == "rgb":
+        if self.format.layout == "rgb":
             rgb = transform(torch.cat([luma[0], chroma[0]]), YUV_TO_RGB)
-            return tuple(self._format.to_samples(rgb))
-        return self._format.to_samples(luma[0, 0]), *self._format.to_samples(chroma[0])
+            return tuple(self.format.to_samples(rgb))
+        return self.format.to_samples(luma[0, 0]), *self.format.to_samples(chroma[0])
 
     def flow_on_canvas(self, flow: np.ndarray) -> Tensor:
         """From a flow over the picture to one for each block, margins included."""
-        picture = np.array([self._format.width, self._format.height])
+        picture = np.array([self.format.width, self.format.height])
         canvas = np.array(self._luma.whole.shape[:1:-1])
         scale = flow.shape[1::-1] / picture
         # From the centre of each of the canvas's blocks to its place in the flow.
@@ -79,14 +86,17 @@ class View:
 
     def _load(self, planes: Planes) -> Tensor | None:
         """Fill the canvases. Returns the chroma at its own size, if that is finer than 4:2:0."""
-        to_levels = self._format.to_levels
-        if self._format.layout == "rgb":
+        to_levels = self.format.to_levels
+        if self._rgb_in_kernels:
+            rgb_steps.fill_canvases(planes, self._matrices[0], self._luma.whole, self._chroma.whole)
+            return None
+        if self.format.layout == "rgb":
             yuv = transform(to_levels(torch.stack(planes)), RGB_TO_YUV)[None]
             self._luma.inside.copy_(yuv[:, :1])
             full_chroma = yuv[:, 1:]
         else:
             to_levels(planes[0], out=self._luma.inside)
-            if self._format.layout == "grey" or self._to_420 == (1, 1):
+            if self.format.layout == "grey" or self._to_420 == (1, 1):
                 for channel, plane in enumerate(planes[1:]):
                     to_levels(plane, out=self._chroma.inside[0, channel])
                 return None
@@ -97,7 +107,7 @@ class View:
     def _is_colourless(self, frame: Frame) -> bool:
         """Infrared footage is grey in a colour format, and must not gain a tint."""
         first, *others = (plane.numpy() for plane in frame.host)
-        if self._format.layout == "rgb":
+        if self.format.layout == "rgb":
             pairs = [(other, first) for other in others]
         else:
             pairs = [(other, np.broadcast_to(other[0, 0], other.shape)) for other in others]
@@ -105,7 +115,7 @@ class View:
         return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in pairs)
 
     def _colourless_result(self, frame: Frame, luma: Tensor) -> Planes:
-        grey = self._format.to_samples(luma[0, 0])
-        if self._format.layout == "rgb":
+        grey = self.format.to_samples(luma[0, 0])
+        if self.format.layout == "rgb":
             return (grey,) * 3
         return grey, *(plane.clone() for plane in frame.planes[1:])

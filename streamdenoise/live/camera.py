@@ -22,6 +22,8 @@ from streamdenoise.live.retention import Retention
 from streamdenoise.live.settings import CameraSettings
 from streamdenoise.live.shedding import BACKLOG_SECONDS, Shedder
 from streamdenoise.live.stretch import POLL_SECONDS, Stretch
+from streamdenoise.media.hardware import notices, nvdec
+from streamdenoise.media.live_decoding import LiveDecoder
 from streamdenoise.media.live_encoding import LiveEncoder, live_encoding, strictest
 from streamdenoise.media.parcels import VIDEO, Parcel
 from streamdenoise.pipeline import run_pipeline
@@ -147,7 +149,8 @@ class Camera:
             first = self._backlog.get(POLL_SECONDS)
             if first and first.can_begin:
                 try:
-                    self._run(Stretch(first, self._backlog, self._shedder, self.health))
+                    decoder = LiveDecoder(first.header, nvdec(self.settings))
+                    self._run(Stretch(first, decoder, self._backlog, self._shedder, self.health))
                 except Exception as error:
                     self._trouble.note(f"cannot denoise ({cause_of(error)}); trying again")
                 # PyAV's objects form cycles, and each old encoder holds threads and frames.
@@ -159,6 +162,8 @@ class Camera:
         if not stretch.videos:
             return
         encoding = live_encoding(stretch.videos[VIDEO], self._container, self.settings)
+        for notice in notices(self.settings, [stretch.decoder.codec], [encoding.codec]):
+            self.health.tell(notice)
         segment = self.settings.segment
         encoder = LiveEncoder(stretch.header, encoding, segment, self._send, self.health.count)
         try:

@@ -17,17 +17,24 @@ class Stretch:
     """It ends with its connection, or when the pictures change size. `videos` is empty if it ended
     before any frame decoded."""
 
-    def __init__(self, first: Parcel, backlog: Backlog, shedder: Shedder, health: Health) -> None:
+    def __init__(
+        self,
+        first: Parcel,
+        decoder: LiveDecoder,
+        backlog: Backlog,
+        shedder: Shedder,
+        health: Health,
+    ) -> None:
         self.header, self.is_abandoned = first.header, False
         self._backlog, self._shedder, self._health = backlog, shedder, health
-        self._decoder = LiveDecoder(first.header)
+        self.decoder = decoder
         backlog.put_back([first])
         self._items = self._read()
         self._opening: list[Picture | Parcel] = []
         self.videos: dict[int, VideoTrack] = {}
         for item in self._items:
-            if self._decoder.track:
-                self._opening, self.videos = [item], {VIDEO: self._decoder.track}
+            if self.decoder.track:
+                self._opening, self.videos = [item], {VIDEO: self.decoder.track}
                 break
 
     def __iter__(self) -> Iterator[Picture | Parcel]:
@@ -48,16 +55,16 @@ class Stretch:
                 yield parcel
             else:
                 yield from self._decode(parcel, parcel.arrived)
-                if self._decoder.left_over is not None:
-                    self._backlog.put_back(self._decoder.left_over)
+                if self.decoder.left_over is not None:
+                    self._backlog.put_back(self.decoder.left_over)
                     return
         yield from self._decode(None, time.monotonic())
 
     def _decode(self, parcel: Parcel | None, arrived: float) -> Iterator[Picture]:
-        for picture in self._decoder.push(parcel, arrived):
+        for picture in self.decoder.push(parcel, arrived):
             if self._shedder.skips(picture):
                 self._health.skipped += 1
             else:
                 yield picture
-        self._health.damaged += self._decoder.damaged
-        self._decoder.damaged = 0
+        self._health.damaged += self.decoder.damaged
+        self.decoder.damaged = 0

@@ -28,6 +28,7 @@ SAME_SAMPLES = {
     "gbrap": ["rgba", "bgra"],
     "gbrp16le": ["rgb48be", "rgb48le"],
     "gbrap16le": ["rgba64be", "rgba64le"],
+    "yuv420p10le": ["p010le"],
     "gray16le": ["gray16be"],
     **{f"yuvj{sampling}p": [f"yuv{sampling}p"] for sampling in (420, 422, 444)},
 }
@@ -143,6 +144,9 @@ def _usual_encoders(track: VideoTrack, settings: Settings) -> list[str]:
     unpadded = _even_size(track) == (frame_format.width, frame_format.height)
     if settings.lossless and (not unpadded or frame_format.layout == "grey"):
         codecs.insert(0, "ffv1")
+    is_usual = frame_format.chroma_step == (2, 2) and not (frame_format.interlaced or track.hdr)
+    if settings.hardware and is_usual and not settings.lossless:
+        codecs.insert(0, "h264_nvenc" if frame_format.depth == 8 else "hevc_nvenc")
     return codecs
 
 

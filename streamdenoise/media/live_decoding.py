@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 import av
+from av.codec.hwaccel import HWAccel
 
 from streamdenoise.media.decoding import decode
 from streamdenoise.media.parcels import TICK, Header, Parcel
@@ -18,9 +19,9 @@ MOST_REORDERED = 17
 class LiveDecoder:
     """Decodes for as long as the pictures keep the form of the first."""
 
-    def __init__(self, header: Header) -> None:
-        with header.open() as sample:
-            self._codec = sample.streams.video[0].codec_context
+    def __init__(self, header: Header, accelerator: HWAccel | None = None) -> None:
+        with header.open(accelerator) as sample:
+            self.codec = sample.streams.video[0].codec_context
         self.track: VideoTrack | None = None
         self._form: tuple[object, ...] = ()
         self._last, self._keyframe_is_out = -1, False
@@ -36,7 +37,7 @@ class LiveDecoder:
                 self._since_keyframe.clear()
                 self._keyframe_is_out = False
             self._since_keyframe.append(parcel)
-        frames = decode(self._codec, None if parcel is None else parcel.packet(TICK))
+        frames = decode(self.codec, None if parcel is None else parcel.packet(TICK))
         self.damaged += frames is None
         for frame in frames or []:
             form = (frame.width, frame.height, frame.format.name)
@@ -58,6 +59,6 @@ class LiveDecoder:
             yield Picture(0, frame, arrived=arrived)
 
     def _describe(self, frame: av.VideoFrame) -> VideoTrack:
-        stated = self._codec.framerate
+        stated = self.codec.framerate
         rate = stated if stated and 1 <= stated <= HIGHEST_RATE else USUAL_RATE
-        return VideoTrack.describe(frame, TICK, rate, aspect=self._codec.sample_aspect_ratio)
+        return VideoTrack.describe(frame, TICK, rate, aspect=self.codec.sample_aspect_ratio)

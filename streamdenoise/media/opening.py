@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
 from streamdenoise.errors import DenoiseError
@@ -24,17 +25,19 @@ def location(path: Path, pipe_number: int) -> str:
     return f"pipe:{pipe_number}" if path == PIPE else f"file:{path.absolute()}"
 
 
-def open_recording(path: Path) -> InputContainer:
+def open_recording(path: Path, accelerator: HWAccel | None = None) -> InputContainer:
     """As `open_input`, but reading further where a sound track has not begun by the usual point."""
-    container = open_input(path)
+    container = open_input(path, accelerator)
     codecs = [stream.codec_context for stream in container.streams.audio]
     if not path.is_file() or all(codec is None or codec.sample_rate for codec in codecs):
         return container
     container.close()
-    return open_input(path, **LONG_PROBE)
+    return open_input(path, accelerator, **LONG_PROBE)
 
 
-def open_input(path: Path, **demuxer_options: str) -> InputContainer:
+def open_input(
+    path: Path, accelerator: HWAccel | None = None, /, **demuxer_options: str
+) -> InputContainer:
     options = {"protocol_whitelist": "file,pipe", "pattern_type": "none"} | demuxer_options
     try:
         if path != PIPE and path.is_file() and not path.stat().st_size:
@@ -45,6 +48,7 @@ def open_input(path: Path, **demuxer_options: str) -> InputContainer:
             options={"max_pixels": str(MOST_PIXELS)},
             container_options=options,
             metadata_errors="surrogateescape",
+            hwaccel=accelerator,
         )
     except OSError as error:
         raise DenoiseError(f"{path}: {os.strerror(error.errno or 0)}") from error

@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer, OutputContainer
 
 VIDEO, SOUND = 0, 1
@@ -30,8 +31,8 @@ class Header:
     details: tuple[Any, ...] = field(repr=False)
     reorder_depth: int = field(compare=False)
 
-    def open(self) -> InputContainer:
-        return av.open(io.BytesIO(self.sample), "r", "nut")
+    def open(self, accelerator: HWAccel | None = None) -> InputContainer:
+        return av.open(io.BytesIO(self.sample), "r", "nut", hwaccel=accelerator)
 
     @classmethod
     def of(cls, sample: bytes) -> Self | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
@@ -30,9 +31,16 @@ USUAL_RATE, HIGHEST_RATE = Fraction(25), 1000
 class Reader:
     """Read it once: by iterating, or through `packets` or `frame_times`."""
 
-    def __init__(self, path: Path, span: Span | None = None, *, video_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        span: Span | None = None,
+        *,
+        video_only: bool = False,
+        accelerator: HWAccel | None = None,
+    ) -> None:
         self.path, self.span, self._video_only = path, span or Span(), video_only
-        self.container = open_recording(path)
+        self.container = open_recording(path, accelerator)
         self.videos: dict[int, VideoTrack] = {}
         self.findings = Findings()
         start = Fraction(self.container.start_time or 0, av.time_base)
@@ -79,6 +87,9 @@ class Reader:
                 break
         for decoder in decoders.values():
             yield from decoder.push(None)
+
+    def decoders(self) -> list[Any]:
+        return [self._video_stream(index).codec_context for index in self.videos]
 
     def packets(self) -> "Iterator[av.Packet[Any]]":
         """Every packet, undecoded, on the mended timeline."""

@@ -146,7 +146,7 @@ class Writer:
             stream.set_display_matrix(track.display_matrix)
             if not container.is_quicktime and container.format not in ("matroska", "webm"):
                 self.notes.append(f"{container.name} cannot hold the picture's rotation")
-        if container.is_quicktime and encoding.codec == "libx265":
+        if container.is_quicktime and encoding.codec in ("libx265", "hevc_nvenc"):
             # Apple's players refuse the default, hev1.
             stream.codec_context.codec_tag = "hvc1"
         return stream

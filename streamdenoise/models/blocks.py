@@ -9,6 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from streamdenoise.kernels.moving import move_blocks
+from streamdenoise.kernels.running import array_of
+from streamdenoise.temporal.warp import warp_with_kornia
+
 BLOCK_SIDE = 4
 BLOCK_CHANNELS = 24
 
@@ -22,6 +26,21 @@ def pack(luma: Tensor, chroma: Tensor) -> Tensor:
 def unpack(blocks: Tensor) -> tuple[Tensor, Tensor]:
     planes: tuple[Tensor, Tensor] = _Unpack.apply(blocks)  # type: ignore[no-untyped-call]
     return planes
+
+
+def warp_and_pack(luma: Tensor, chroma: Tensor, flow: Tensor) -> Tensor:
+    """Each block fetched whole from where its own flow vector points."""
+    if not luma.is_cpu:
+        return warp_and_pack_in_torch(luma, chroma, flow)
+    blocks: Tensor = _WarpAndPack.apply(luma, chroma, flow)  # type: ignore[no-untyped-call]
+    return blocks
+
+
+def warp_and_pack_in_torch(luma: Tensor, chroma: Tensor, flow: Tensor) -> Tensor:
+    return pack(
+        warp_with_kornia(luma, flow, bicubic=True, in_blocks=True),
+        warp_with_kornia(chroma, flow, in_blocks=True),
+    )
 
 
 def _rows_of_planes(luma: Tensor, chroma: Tensor) -> list[Tensor]:
@@ -70,3 +89,18 @@ class _Unpack(torch.autograd.Function):
     @staticmethod
     def backward(_: Any, *gradients: Tensor) -> Tensor:
         return pack(*gradients)
+
+
+class _WarpAndPack(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, luma: Tensor, chroma: Tensor, flow: Tensor) -> Tensor:
+        context.flow = flow
+        blocks = _empty(luma, BLOCK_CHANNELS, *flow.shape[1:3])
+        for *planes, fractions, target in zip(luma, chroma, flow.contiguous(), blocks, strict=True):
+            move_blocks(len(fractions), *map(array_of, planes), fractions.numpy(), array_of(target))
+        return blocks
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        # As in `warp`, moving back stands in for the true transpose.
+        return *unpack(warp_and_pack(*unpack(*gradients), -context.flow)), None

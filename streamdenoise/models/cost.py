@@ -18,11 +18,12 @@ def cost_of(architecture: str, shape: dict[str, Any]) -> tuple[int, int]:
     with torch.enable_grad(), FlopCounterMode(display=False) as counter:
         side = 256
         blocks = torch.zeros(1, BLOCK_CHANNELS, side // BLOCK_SIDE, side // BLOCK_SIDE)
+        still = torch.zeros(1, *blocks.shape[2:], 2)
         if isinstance(network, StreamNet):
-            network(blocks, None, None)
+            network(blocks, None, still)
         elif isinstance(network, LookaheadNet):
-            network.pilot(blocks, None, None)
-            network(blocks, blocks, dict.fromkeys(OFFSETS, blocks))
+            network.pilot(blocks, None, still)
+            network(blocks, blocks, [(offset, blocks) for offset in OFFSETS])
         else:
             side = 8
             network(torch.zeros(1, network.channels, side, side), torch.zeros(1, 1, side, side))

@@ -15,9 +15,13 @@ def conv(
     padding, stride = (
         ((0, 0), (1, 1)) if isinstance(layer, tuple) else (layer.padding, layer.stride)
     )
+    if torch.is_autocast_enabled("cpu") and features.is_cpu:
+        precision = torch.get_autocast_dtype("cpu")
+        features, weight = features.to(precision), weight.to(precision)
+        bias = None if bias is None else bias.to(precision)
     if not _can_fuse(features):
         result = functional.conv2d(features, weight, bias, stride, padding)
-        return result if plus is None else result.to(plus.dtype).add_(plus)
+        return result if plus is None else result.add_(plus)
     # Left to choose, torch takes a path several times slower for 1x1 layers on one thread.
     onednn, layout = torch.ops.mkldnn, (weight, bias, padding, stride, (1, 1), 1)
     if plus is None:
@@ -32,6 +36,6 @@ def _can_fuse(features: Tensor) -> bool:
     return (
         features.is_cpu
         and not torch.is_grad_enabled()
-        and not torch.is_autocast_enabled("cpu")
+        and features.dtype != torch.float16
         and torch.backends.mkldnn.is_available()
     )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamdenoise.models.fused import conv
-from streamdenoise.models.transforms import block_dct, lapped_dct, plane_masks
+from streamdenoise.models.transforms import block_dct, cosines, lapped_dct, plane_masks
 
 # 8-bit levels in one unit of a band or a coefficient, which keeps them near unit size.
 LEVELS_PER_UNIT = 16
@@ -27,6 +27,7 @@ LARGEST_BAND = 127 * STEP
 ENERGY_FLOOR = 0.015
 # A gate goes from shut to open over six units of its score.
 BOLDEST_SHIFT = 1.5
+COARSE_BANDS, COARSE_SIDE = 24, 5
 
 
 def energy_of(values: Tensor, largest: float = math.inf) -> Tensor:
@@ -54,6 +55,10 @@ class _Energy(torch.autograd.Function):
 
 def bounded(features: Tensor) -> Tensor:
     return functional.hardtanh(features, *FEATURE_RANGE, inplace=not features.requires_grad)
+
+
+def _within_band_range(bands: Tensor) -> Tensor:
+    return functional.hardtanh(bands, -LARGEST_BAND, LARGEST_BAND, inplace=not bands.requires_grad)
 
 
 def gate(scores: Tensor) -> Tensor:
@@ -120,14 +125,12 @@ class Filters(nn.Module):
         means = self.analysis.mean((2, 3)) @ self.averages.flatten(1).T @ self.masks
         return (self.analysis - means[..., None, None]) / LEVELS_PER_UNIT
 
-    def bands(self, blocks: Tensor) -> Tensor:
+    def bands(self, blocks: Tensor, precision: torch.dtype) -> Tensor:
         """Each block's, with its neighbours to the right and below."""
         # Half precision cannot hold pixel values exactly, so whatever reads them stays float32.
         with torch.autocast(blocks.device.type, enabled=False):
-            bands = functional.conv2d(blocks, self.band_kernels(), padding=1)
-        bands = functional.hardtanh(bands[..., 1:, 1:], -LARGEST_BAND, LARGEST_BAND)
-        bands[..., -1, :] = bands[..., -1] = 0
-        return bands
+            bands = functional.conv2d(blocks, self.band_kernels())
+        return functional.pad(_within_band_range(bands.to(precision)), [0, 1, 0, 1])
 
     def means(self, blocks: Tensor) -> Tensor:
         """Each block's Y, U and V, from -2 to 2."""
@@ -143,4 +146,26 @@ class Filters(nn.Module):
 
     def correct(self, blocks: Tensor, coefficients: Tensor) -> Tensor:
         """It overwrites `blocks`."""
-        return conv((self.inverse_dct, None), coefficients, blocks)
+        with torch.autocast(blocks.device.type, enabled=False):
+            return conv((self.inverse_dct, None), coefficients.float(), blocks)
+
+
+class CoarseFilters(nn.Module):
+    """Bands of the blocks' means, for blotches too wide for `Filters`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        waves = cosines(COARSE_SIDE, lapped=True)[1 : 1 + COARSE_BANDS // 3]
+        kernels = torch.einsum("pq,kyx->pkqyx", torch.eye(3), waves).flatten(0, 1)
+        self.analysis = nn.Parameter(kernels.contiguous())
+        self.synthesis = nn.Parameter(-0.1 * kernels.flip(2, 3).transpose(0, 1).contiguous())
+
+    def bands(self, means: Tensor) -> Tensor:
+        kernels = (self.analysis - self.analysis.mean((2, 3), keepdim=True)) * LEVELS_PER_UNIT
+        with torch.autocast(means.device.type, enabled=False):
+            bands = functional.conv2d(means, kernels)
+        return functional.pad(_within_band_range(bands), [COARSE_SIDE // 2] * 4)
+
+    def correction(self, noise: Tensor) -> Tensor:
+        """What to add to the first three DCT coefficients."""
+        return functional.conv2d(noise, self.synthesis, padding=COARSE_SIDE // 2)

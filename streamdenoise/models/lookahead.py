@@ -5,7 +5,7 @@ easy to see where a noisy neighbour matches. The neighbours are averaged where t
 frequency, and a larger U-Net gates what noise is left. Nothing feeds back, so nothing builds up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import torch
@@ -15,6 +15,8 @@ from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE
 from streamdenoise.models.fused import conv
 from streamdenoise.models.gating import (
     BOLDEST_SHIFT,
+    COARSE_BANDS,
+    CoarseFilters,
     Context,
     Filters,
     blend,
@@ -26,7 +28,7 @@ from streamdenoise.models.gating import (
 from streamdenoise.models.stream import StreamNet
 
 # The pilot already holds the past, so fewer frames are taken from there.
-BEHIND, AHEAD = 2, 3
+BEHIND, AHEAD = 2, 5
 OFFSETS = (*range(-BEHIND, 0), *range(1, AHEAD + 1))
 MATCH_WIDTH = 16
 # A neighbour may count for more than the frame itself, whose noise an encoder can have made worse.
@@ -36,8 +38,8 @@ HEAVIEST_WEIGHT = 1.5
 class LookaheadNet(nn.Module):
     def __init__(
         self,
-        bands: int = 72,
-        widths: Sequence[int] = (48, 64, 64),
+        bands: int = 80,
+        widths: Sequence[int] = (64, 96, 96, 96),
         pilot: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -64,7 +66,12 @@ class LookaheadNet(nn.Module):
         self.from_share = reading(BLOCK_CHANNELS, width)
         self.from_means = reading(3, width)
         self.from_mean_mismatch = reading(3, width)
+        self.coarse = CoarseFilters()
+        self.from_coarse = reading(COARSE_BANDS, width)
+        self.coarse_gates = head(width, COARSE_BANDS, -2)
+        self.before = nn.Conv2d(width, width, 3, padding=1)
         self.context = Context(widths)
+        self.after = nn.Conv2d(width, width, 3, padding=1)
         self.spatial_gates = head(width, bands, -1)
         self.pilot_gates = head(width, BLOCK_CHANNELS)
         self.own_weight = nn.Parameter(torch.full((bands,), -1.0))
@@ -74,7 +81,7 @@ class LookaheadNet(nn.Module):
         self,
         noisy: Tensor,
         pilot: Tensor,
-        neighbours: dict[int, Tensor],
+        neighbours: Iterable[tuple[int, Tensor]],
         known: dict[int, Tensor] | None = None,
         boldness: float = 0,
     ) -> Tensor:
@@ -85,11 +92,13 @@ class LookaheadNet(nn.Module):
         """
         filters = self.filters
         removed = filters.to_dct(noisy - pilot)
-        removed_energy, pilot_energy = energy_of(removed), energy_of(filters.bands(pilot))
+        precision = removed.dtype
+        removed_energy = energy_of(removed)
+        pilot_energy = energy_of(filters.bands(pilot, precision))
         expected = conv(self.expect_from_pilot, pilot_energy)
         expected = conv(self.expect_from_removed, removed_energy, expected)
         total, shift = torch.ones_like(removed), torch.zeros_like(removed)
-        for offset, neighbour in neighbours.items():
+        for offset, neighbour in neighbours:
             difference = filters.to_dct(neighbour - noisy)
             weight = self._weight(offset, difference, removed, expected)
             weight = weight if known is None else weight * known[offset]
@@ -99,7 +108,9 @@ class LookaheadNet(nn.Module):
         shift = shift * share
         fused = filters.correct(noisy, shift)
 
-        bands, mismatch = filters.bands(fused), shift.add(removed).neg_()
+        bands, mismatch = filters.bands(fused, precision), shift.add(removed).neg_()
+        means = filters.means(fused)
+        coarse = self.coarse.bands(means).to(precision)
         energy = energy_of(bands)
         features = conv(self.from_bands, energy)
         for layer, values in (
@@ -107,20 +118,25 @@ class LookaheadNet(nn.Module):
             (self.from_removed, removed_energy),
             (self.from_mismatch, energy_of(mismatch)),
             (self.from_share, share),
-            (self.from_means, filters.means(pilot)),
+            (self.from_means, means),
+            (self.from_coarse, energy_of(coarse)),
             (
                 self.from_mean_mismatch,
                 mismatch[:, :3].contiguous(memory_format=torch.channels_last),
             ),
         ):
             features = conv(layer, values, features)
-        features = self.context(bounded(features))
+        features = bounded(features)
+        features = self.context(bounded(conv(self.before, features, plus=features)))
+        features = bounded(conv(self.after, features, plus=features))
 
         bias = cast(Tensor, self.spatial_gates.bias) + boldness * BOLDEST_SHIFT
         scores = conv((self.spatial_gates.weight, bias), features)
-        scores.addcmul_(energy, self.own_weight[:, None, None])
-        scores.addcmul_(pilot_energy, self.pilot_weight[:, None, None])
+        scores.addcmul_(energy, self.own_weight[:, None, None].to(precision))
+        scores.addcmul_(pilot_energy, self.pilot_weight[:, None, None].to(precision))
         spatial = filters.correction(gate(scores).mul_(bands))
+        is_blotch = gate(conv(self.coarse_gates, features))
+        spatial[:, :3].add_(self.coarse.correction(is_blotch.mul_(coarse)))
         from_pilot = gate(conv(self.pilot_gates, features))
         return filters.correct(fused, blend(spatial, mismatch, from_pilot))
 

@@ -5,14 +5,15 @@ coefficient to take from the previous output instead. The temporal gates blend i
 basis and lie in [0, 1], so the recursion cannot amplify anything, however long it runs.
 """
 
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack
+from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, unpack, warp_and_pack
 from streamdenoise.models.fused import conv
 from streamdenoise.models.gating import (
     BOLDEST_SHIFT,
@@ -26,6 +27,8 @@ from streamdenoise.models.gating import (
     gate,
     head,
 )
+from streamdenoise.models.strips import in_strips
+from streamdenoise.models.transforms import block_dct, plane_masks
 from streamdenoise.temporal.warp import warp
 
 # The outermost blocks lack neighbours and come out wrong: callers pad by this many pixels.
@@ -47,12 +50,18 @@ class State(NamedTuple):
     noisy: Tensor
 
 
+def pilot_dct() -> Tensor:
+    """The previous output shows what is picture. Its means are scaled to fit beside the rest."""
+    masks = plane_masks()
+    return torch.cat([masks / masks.sum(1, keepdim=True) * STEP, block_dct()[3:] / LEVELS_PER_UNIT])
+
+
 class StreamNet(nn.Module):
     pilot_dct: Tensor
 
     def __init__(self, bands: int = 48, widths: Sequence[int] = (24, 32, 48)) -> None:
         super().__init__()
-        self.shape = {"bands": bands, "widths": list(widths)}
+        self.shape: dict[str, Any] = {"bands": bands, "widths": list(widths)}
         self.size_multiple = BLOCK_SIDE * 2 ** (len(widths) - 1)
         self.filters = Filters(bands)
         self.from_bands = nn.Conv2d(bands, widths[0], 1)
@@ -64,34 +73,41 @@ class StreamNet(nn.Module):
         self.temporal_gates = head(widths[0], BLOCK_CHANNELS)
         self.extras = head(widths[0], HIDDEN_CHANNELS + 3)
         self.own_weight = nn.Parameter(torch.full((1,), -2.0))
-        # The previous output shows what is picture. Its means are scaled to fit beside the rest.
-        pilot_dct = torch.cat([self.filters.averages * STEP, self.filters.dct[3:]])
-        self.register_buffer("pilot_dct", pilot_dct, persistent=False)
+        self.register_buffer("pilot_dct", pilot_dct()[..., None, None], persistent=False)
 
     def forward(
         self,
         noisy: Tensor,
         state: State | None,
-        flow: Tensor | None,
+        flow: Tensor,
         known: Tensor | None = None,
         boldness: float = 0,
+        strips: int = 1,
     ) -> State:
         """Denoise packed frames, helped by the `state` of the frames before, if there are any.
 
-        `flow` is None when nothing moved. `known` marks the samples of a batch whose state counts.
+        `known` marks the samples of a batch whose state counts.
         `boldness`, from 0 to 1, has more of what is doubtful taken for noise.
         """
         warped, hidden, previous = recall(noisy, state, flow)
         if known is not None:
             warped, previous = (torch.where(known, x, noisy) for x in (warped, previous))
             hidden = hidden * known
+        work = functools.partial(self._filter, boldness=boldness)
+        blocks = (noisy, warped, hidden, previous)
+        result, hidden = in_strips(work, blocks, strips, self.size_multiple // BLOCK_SIDE)
+        return State(*unpack(result), hidden, noisy)
+
+    def _filter(
+        self, noisy: Tensor, warped: Tensor, hidden: Tensor, previous: Tensor, boldness: float
+    ) -> tuple[Tensor, Tensor]:
         filters = self.filters
         with torch.autocast(noisy.device.type, enabled=False):
             pilot = conv((self.pilot_dct, None), warped)
         # An encoder that skips a block repeats its noise, which averaging cannot then remove.
         change = conv((filters.averages[:1] / LEVELS_PER_UNIT, None), (noisy - previous).abs_())
-        mismatch, bands = filters.to_dct(warped - noisy), filters.bands(noisy)
-        bands = bands.to(mismatch.dtype)
+        mismatch = filters.to_dct(warped - noisy)
+        bands = filters.bands(noisy, mismatch.dtype)
         energy = energy_of(bands)
         features = conv(self.from_bands, energy)
         for layer, coefficients in ((self.from_mismatch, mismatch), (self.from_pilot, pilot)):
@@ -105,33 +121,18 @@ class StreamNet(nn.Module):
         spatial = filters.correction(is_noise.mul_(bands))
         extras = functional.hardtanh(conv(self.extras, features))
         from_past = gate(conv(self.temporal_gates, features))
-        return State(*self.conclude(noisy.clone(), spatial, mismatch, from_past, extras), noisy)
-
-    def conclude(
-        self, noisy: Tensor, spatial: Tensor, mismatch: Tensor, from_past: Tensor, extras: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Luma, chroma and the hidden channels. It overwrites `noisy` and `spatial`."""
         spatial[:, :3].add_(extras[:, HIDDEN_CHANNELS:], alpha=LARGEST_SHIFT)
-        result = self.filters.correct(noisy, blend(spatial, mismatch, from_past))
+        result = filters.correct(noisy.clone(), blend(spatial, mismatch, from_past))
         hidden = extras[:, :HIDDEN_CHANNELS].float().contiguous(memory_format=torch.channels_last)
-        return *unpack(result), hidden
+        return result, hidden
 
 
-def recall(
-    noisy: Tensor, state: State | None, flow: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor]:
+def recall(noisy: Tensor, state: State | None, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The previous output and hidden channels, moved to match `noisy`, and the previous input."""
     if state is None:
         hidden = noisy.new_zeros(len(noisy), *noisy.shape[2:], HIDDEN_CHANNELS)
         return noisy, hidden.permute(0, 3, 1, 2), noisy
-    hidden = state.hidden if flow is None else warp(state.hidden, flow)
-    return warp_and_pack(state.luma, state.chroma, flow), hidden, state.noisy
-
-
-def warp_and_pack(luma: Tensor, chroma: Tensor, flow: Tensor | None) -> Tensor:
-    if flow is None:
-        return pack(luma, chroma)
-    return pack(warp(luma, flow, bicubic=True), warp(chroma, flow))
+    return warp_and_pack(state.luma, state.chroma, flow), warp(state.hidden, flow), state.noisy
 
 
 def clues_of(hidden: Tensor, mismatch: Tensor, change: Tensor) -> Tensor:

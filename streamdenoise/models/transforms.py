@@ -18,6 +18,11 @@ def block_dct() -> Tensor:
     return patterns[order].flatten(1)
 
 
+def dct_along_rows() -> Tensor:
+    """An orthonormal 24x24 matrix that transforms each row of a block by itself."""
+    return torch.block_diag(*[_waves(4)] * 4, *[_waves(2).kron(torch.eye(2))] * 2)
+
+
 def lapped_dct(bands: int) -> Tensor:
     """(bands, 24, 2, 2): windowed 8x8 cosines. Low frequencies are kept, high ones thinned out."""
     chroma_bands = bands // 6
@@ -35,13 +40,18 @@ def plane_masks() -> Tensor:
 
 def cosines(side: int, *, lapped: bool) -> Tensor:
     """(side * side, side, side), from low frequency to high."""
-    positions = (torch.arange(side) + 0.5) * math.pi / side
-    waves = torch.cos(torch.arange(side)[:, None] * positions)
-    waves /= waves.norm(dim=1, keepdim=True)
-    if lapped:
-        waves *= positions.sin()
+    waves = _waves(side) * (_positions(side).sin() if lapped else 1)
     frequencies = sorted(product(range(side), repeat=2), key=lambda pair: math.hypot(*pair))
     return torch.stack([waves[down].outer(waves[across]) for down, across in frequencies])
+
+
+def _positions(side: int) -> Tensor:
+    return (torch.arange(side) + 0.5) * math.pi / side
+
+
+def _waves(side: int) -> Tensor:
+    waves = torch.cos(torch.arange(side)[:, None] * _positions(side))
+    return waves / waves.norm(dim=1, keepdim=True)
 
 
 def _as_kernels(luma: Tensor, chroma: Tensor) -> Tensor:

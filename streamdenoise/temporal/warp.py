@@ -14,18 +14,22 @@ def warp(pictures: Tensor, flow: Tensor, *, bicubic: bool = False) -> Tensor:
     `pictures` is float32 (batch, up to 4 channels, height, width). `flow` is (batch, any height,
     any width, 2), in fractions of the picture's width and height, on the same device.
     """
-    if pictures.is_cuda:
+    if not pictures.is_cpu:
         return warp_with_kornia(pictures, flow, bicubic)
     warped: Tensor = _OpenCVWarp.apply(pictures, flow, bicubic)  # type: ignore[no-untyped-call]
     return warped
 
 
-def warp_with_kornia(pictures: Tensor, flow: Tensor, bicubic: bool) -> Tensor:
+def warp_with_kornia(
+    pictures: Tensor, flow: Tensor, bicubic: bool = False, *, in_blocks: bool = False
+) -> Tensor:
+    """`in_blocks` moves the area under each flow vector as one piece."""
     # Kornia takes 0.4 s to import, and the CPU has no use for it.
     from kornia.geometry import remap
 
     height, width = pictures.shape[2:]
-    offsets = functional.interpolate(flow.permute(0, 3, 1, 2), (height, width), mode="bilinear")
+    spreading = "nearest" if in_blocks else "bilinear"
+    offsets = functional.interpolate(flow.permute(0, 3, 1, 2), (height, width), mode=spreading)
     x = offsets[:, 0] * width + torch.arange(width, device=flow.device)
     y = offsets[:, 1] * height + torch.arange(height, device=flow.device)[:, None]
     mode = "bicubic" if bicubic else "bilinear"

@@ -57,8 +57,8 @@ def photograph(scene: np.ndarray, chance: Chance) -> tuple[np.ndarray, np.ndarra
     clean, noisy = (
         (x[0] * 255).round().clip(0, 255).astype(np.uint8) for x in (scene, scene + noise)
     )
-    if chance.happens(0.6):
-        options = [cv2.IMWRITE_JPEG_QUALITY, chance.between(85, 99)]
+    if chance.happens(0.7):
+        options = [cv2.IMWRITE_JPEG_QUALITY, chance.between(82, 99)]
         options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, chance.pick(JPEG_SAMPLINGS)]
         _, jpeg = cv2.imencode(".jpg", noisy[..., ::-1], options)
         noisy = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))

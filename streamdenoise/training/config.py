@@ -51,6 +51,7 @@ class TrainConfig(Table):
     patch: int | None = Field(None, ge=16, multiple_of=8)
     loss: Literal["psnr", "mse"] = "psnr"
     moving_weight: NonNegativeFloat = 0.5
+    ghost_weight: NonNegativeFloat = 0
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 4e-3
     weight_decay: NonNegativeFloat = 0.02

@@ -11,11 +11,12 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack
+from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack, warp_and_pack
 from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
-from streamdenoise.models.stream import StreamNet, warp_and_pack
+from streamdenoise.models.stream import StreamNet
 from streamdenoise.temporal.chains import chained_flows
 from streamdenoise.temporal.flow import FlowEstimator, thumbnail
+from streamdenoise.temporal.refining import refined
 from streamdenoise.training.cache import Maker, cached
 from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import TrainConfig
@@ -86,9 +87,12 @@ class LookaheadTask:
             known[offset] = is_there & known.get(offset - way, True)
             neighbours[offset] = warp_and_pack(*planes_of(gathered("noisy", offset)), flow)
         pilot = gathered("pilot").permute(0, 3, 1, 2).float()
-        result = self.network(pack(*planes_of(gathered("noisy"))), pilot, neighbours, known)
-        clean, before = planes_of(gathered("clean")), planes_of(gathered("clean", -1))[0]
-        return stream_errors(unpack(result), clean, before, known[-1], self.config.moving_weight)
+        noisy = pack(*planes_of(gathered("noisy")))
+        result = self.network(noisy, pilot, list(neighbours.items()), known)
+        clean, before = planes_of(gathered("clean")), planes_of(gathered("clean", -1))
+        return stream_errors(
+            unpack(result), clean, before, usable[BEHIND][-1], known[-1], self.config
+        )
 
 
 def _guides(
@@ -121,13 +125,15 @@ def _guide(pilot: StreamNet, sequence: np.ndarray, chance: Chance) -> np.ndarray
         ],
     )
     guide["back"] = guide["forth"] = np.nan
-    noisy = pack(*planes_of(torch.tensor(sequence["noisy"], device=device)))
+    luma, chroma = planes_of(torch.tensor(sequence["noisy"], device=device))
     shrink, estimate = chance.pick([1, 2, 2, 2, 3]), FlowEstimator(refine=True)
     state, before = None, np.empty(0)
     for time in range(length):
         flow = torch.tensor(sequence["flow"][time], device=device).float()[None]
         follows_on = time > 0 and not flow.isnan().any()
-        state = pilot(noisy[time][None], state if follows_on else None, flow)
+        state = state if follows_on else None
+        flow = flow if state is None else refined(flow, luma[time][None], state.luma)
+        state = pilot(pack(luma[time][None], chroma[time][None]), state, flow)
         guide["pilot"][time] = pack(state.luma, state.chroma)[0].permute(1, 2, 0).cpu()
         now = thumbnail(state.luma[0, 0].clamp(0, 255).round().byte().cpu().numpy(), shrink)
         if follows_on:

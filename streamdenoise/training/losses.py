@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
+from streamdenoise.models.blocks import unpack, warp_and_pack
 from streamdenoise.models.stream import MARGIN
+from streamdenoise.training.config import TrainConfig
 
 # The loss stops caring about errors below this, about 52 dB.
 ERROR_FLOOR = 0.4
@@ -16,16 +18,21 @@ INSIDE_CHROMA = (..., slice(MARGIN // 2, -MARGIN // 2), slice(MARGIN // 2, -MARG
 def stream_errors(
     result: tuple[Tensor, Tensor],
     clean: tuple[Tensor, Tensor],
-    before: Tensor,
+    before: tuple[Tensor, Tensor],
+    flow: Tensor,
     follows_on: Tensor,
-    moving_weight: float,
+    config: TrainConfig,
 ) -> tuple[Tensor, Tensor]:
-    """Weighted and plain, from luma and chroma. `before` is the previous clean luma."""
-    moving = ((clean[0] - before).abs_() > MOVING_LEVELS) & follows_on
-    luma_error = (result[0] - clean[0])[INSIDE].square()
+    """Weighted and plain, from luma and chroma. `flow` leads to the clean frame `before`."""
+    error, moved = result[0] - clean[0], unpack(warp_and_pack(*before, flow))[0]
+    moving = (clean[0] - before[0]).abs_() > MOVING_LEVELS
+    # A ghost is an error towards something that flow cannot explain away.
+    ghostly = (moved - clean[0]) * error.detach().sign() > MOVING_LEVELS
+    weights = (config.moving_weight * moving + config.ghost_weight * ghostly)[INSIDE] * follows_on
+    luma_error = error[INSIDE].square()
     chroma_error = (result[1] - clean[1])[INSIDE_CHROMA].square().mean((1, 2, 3))
     plain = (2 * luma_error.mean((1, 2, 3)) + chroma_error) / 3
-    extra = (luma_error * moving[INSIDE]).mean((1, 2, 3)) * (moving_weight * 2 / 3)
+    extra = (luma_error * weights).mean((1, 2, 3)) * (2 / 3)
     return plain + extra, plain
 
 

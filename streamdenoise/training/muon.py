@@ -8,6 +8,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from streamdenoise.devices import fastest_precision
+
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 # Gives updates the size of Adam's, so that both can share a learning rate.
@@ -24,7 +26,8 @@ class Muon(torch.optim.Optimizer):
             for kernel in group["params"]:
                 velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
                 velocity.lerp_(kernel.grad, 1 - MOMENTUM)
-                update = _orthogonalised(kernel.grad.lerp(velocity, MOMENTUM).flatten(1))
+                ahead = kernel.grad.lerp(velocity, MOMENTUM).flatten(1)
+                update = _orthogonalised(ahead.to(fastest_precision(ahead.device, wide_range=True)))
                 size = ADAM_UPDATE_SIZE * max(update.shape) ** 0.5
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"] * size)

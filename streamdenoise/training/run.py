@@ -1,6 +1,7 @@
 """From a config to trained weights."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,6 +39,8 @@ def train(config: TrainConfig, progress: Progress) -> None:
     network = _starting_network(config)
     if isinstance(network, LookaheadNet) and (config.pilot or not config.start_from):
         _give_pilot(network, config.pilot or "fast")
+    if not isinstance(network, FrameNet) and config.data.size % network.size_multiple:
+        raise DenoiseError(f"this network needs a `data.size` divisible by {network.size_multiple}")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     config.output.parent.mkdir(parents=True, exist_ok=True)
     task: Task
@@ -68,12 +71,30 @@ def _starting_network(config: TrainConfig) -> Network:
     if shape == start.shape:
         return start
     changed = {key for key in shape if shape[key] != start.shape.get(key)}
+    if isinstance(start, StreamNet) and changed == {"widths"}:
+        return _widened(start, shape)
     if not isinstance(start, REDNet) or changed - {"width", "passes"}:
         raise DenoiseError(f"{config.start_from} has the shape {start.shape}; remove [shape]")
     if shape["width"] < start.shape["width"]:
         raise DenoiseError(f"{config.start_from} cannot be made narrower")
     wider = REDNet(**shape)
     wider.grow_from(start)
+    return wider
+
+
+def _widened(start: StreamNet, shape: dict[str, Any]) -> StreamNet:
+    """Nothing reads the new channels at first, so it starts by giving the same results."""
+    old, new = start.shape["widths"], shape["widths"]
+    if len(old) != len(new) or any(b < a for a, b in zip(old, new, strict=True)):
+        raise DenoiseError(f"the widths {old} can grow, but not become {new}")
+    wider = StreamNet(**shape)
+    targets = wider.state_dict()
+    for name, tensor in start.state_dict().items():
+        # A transposed convolution has its inputs first.
+        inputs = 0 if name.endswith("up.weight") else 1
+        if tensor.ndim > 1:
+            targets[name].transpose(0, inputs)[tensor.shape[inputs] :] = 0
+        targets[name][tuple(map(slice, tensor.shape))] = tensor
     return wider
 
 
@@ -90,7 +111,7 @@ def _sequences(
         sequences = simulated_sequences(data, config.seed, progress)
     photos = slide_shows(data, config.seed, progress) if data.photos and data.footage else []
     speckled = speckled_sequences(data, config.seed, progress) if data.footage else []
-    return [sequences[: data.sequences] + photos, speckled], sequences[data.sequences :]
+    return [sequences[: data.sequences], photos, speckled], sequences[data.sequences :]
 
 
 def _frame_task(network: FrameNet, config: TrainConfig, progress: Progress) -> FrameTask:

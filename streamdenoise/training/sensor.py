@@ -49,7 +49,15 @@ def photo_noise(scene: np.ndarray, chance: Chance) -> np.ndarray:
     grain = blurred(grey, 0.3, 1.2) + blurred(grey, 1, 3) * chance.uniform(0, 0.4)
     colour = _grain(length, height, width, chance, monochrome=False).reshape(-1, width, 3)
     colour -= colour.mean(axis=2, keepdims=True)
-    grain += blurred(colour, 0.6, 4) * chance.log_uniform(0.25, 1.3)
+    grain += blurred(colour, 0.6, 6) * chance.log_uniform(0.25, 1.3)
+    if chance.happens(0.6):
+        # The camera smooths only where it sees no detail, so edges and texture stay noisier.
+        picture = scene.reshape(grain.shape)
+        detail = np.abs(picture - cv2.GaussianBlur(picture, (0, 0), 2)).mean(2)
+        detail = cv2.GaussianBlur(detail, (0, 0), chance.uniform(1, 3))[..., None]
+        spared = detail / (detail + chance.log_uniform(0.003, 0.03))
+        smooth = cv2.GaussianBlur(grain, (0, 0), chance.uniform(0.5, 2)) * chance.uniform(0.4, 1)
+        grain = smooth + (1.6 * grain - smooth) * spared
     # After the tone curve, noise is strongest in the shadows.
     shading = ((scene + 0.15) / 0.5) ** -chance.uniform(0, 0.7)
     return grain.reshape(scene.shape) * shading * np.float32(chance.log_uniform(1.2, 10) / 255)

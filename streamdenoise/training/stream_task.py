@@ -9,6 +9,7 @@ from torch import Tensor
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, pack
 from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
+from streamdenoise.temporal.refining import refined
 from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import TrainConfig
 from streamdenoise.training.losses import decibels, loss_of, stream_errors
@@ -96,10 +97,16 @@ class StreamTask:
         noisy, clean, before, flow = (torch.from_numpy(np.stack(x)).to(self.device) for x in frames)
         known = torch.tensor([time > 0 for _, time in moments], device=self.device)
         known = (known & ~flow[:, 0, 0, 0].isnan()).view(-1, 1, 1, 1)
-        result = self.network(pack(*planes_of(noisy)), state, flow.float().nan_to_num_(), known)
-        planes = (result.luma, result.chroma)
+        (luma, chroma), flow = planes_of(noisy), flow.float().nan_to_num_()
+        flow = flow if state is None else refined(flow, luma, state.luma)
+        result = self.network(pack(luma, chroma), state, flow, known)
         return result, *stream_errors(
-            planes, planes_of(clean), planes_of(before)[0], known, self.config.moving_weight
+            (result.luma, result.chroma),
+            planes_of(clean),
+            planes_of(before),
+            flow,
+            known,
+            self.config,
         )
 
 

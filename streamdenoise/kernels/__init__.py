@@ -1,0 +1,1 @@
+"""Loops over blocks, compiled by Numba. On a CPU each saves many passes over memory."""

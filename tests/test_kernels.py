@@ -1,0 +1,77 @@
+"""Each compiled shortcut of the CPU against the plain torch that a GPU runs."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from recordings import clean_frames, psnr, with_noise
+
+from streamdenoise import Denoiser
+from streamdenoise.denoisers import rgb_steps, steps
+from streamdenoise.kernels import running
+from streamdenoise.models.blocks import warp_and_pack, warp_and_pack_in_torch
+from streamdenoise.temporal.refining import refined, refined_in_torch
+
+
+def denoised(frames, **options):
+    return list(Denoiser(device="cpu", **options).stream(frames))
+
+
+def grey(frame):
+    return torch.from_numpy(frame[..., 1]).float()[None, None]
+
+
+@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([0, 0.02, 0.3, 5]), st.integers(0, 99))
+def test_blocks_move_as_in_torch_even_past_the_edges(rows, columns, reach, seed):
+    generator = torch.Generator().manual_seed(seed)
+    luma = torch.rand(2, 1, 4 * rows, 4 * columns, generator=generator)
+    chroma = torch.rand(2, 2, 2 * rows, 2 * columns, generator=generator)
+    flow = torch.randn(2, rows, columns, 2, generator=generator) * reach
+    difference = warp_and_pack(luma, chroma, flow) - warp_and_pack_in_torch(luma, chroma, flow)
+    assert difference.abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("wild", [float("nan"), float("inf"), -1e30])
+def test_no_flow_reads_outside_the_picture(wild):
+    planes = torch.ones(1, 1, 16, 16), torch.ones(1, 2, 8, 8)
+    assert warp_and_pack(*planes, torch.full((1, 4, 4, 2), wild)).allclose(torch.tensor(1.0))
+
+
+def test_refining_mends_a_rough_flow_as_in_torch(device):
+    before, now = clean_frames(2, speed=2)
+    (noisy,) = with_noise([now], 5)
+    rough = torch.tensor([1.3 / 96, 0.4 / 64]).expand(1, 16, 24, 2)
+    pictures = (rough, grey(noisy), grey(before))
+    flow, size = refined(*pictures), torch.tensor([96, 64])
+    assert (flow * size).flatten(0, 2).median(0).values.tolist() == pytest.approx([2, 0], abs=0.3)
+    theirs = refined_in_torch(*(tensor.to(device) for tensor in pictures)).cpu()
+    assert ((flow - theirs) * size).abs().max() < 0.01
+
+
+@pytest.mark.parametrize("sigma", [0, 4, 30])
+@pytest.mark.parametrize("strength", [1, 2])
+def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
+    frames = with_noise(clean_frames(6), sigma)
+    in_bytes = denoised(frames, strength=strength)
+    monkeypatch.setattr(steps, "has_byte_arithmetic", lambda: False)
+    assert psnr(in_bytes, denoised(frames, strength=strength)) > 47
+
+
+@pytest.mark.parametrize("width", [16, 42])
+@pytest.mark.parametrize(("dtype", "scale"), [("u1", 1), ("u2", 256), ("f4", 1 / 255)])
+def test_rgb_kernels_agree_with_torch(width, dtype, scale, monkeypatch):
+    frames = [frame.astype(dtype) * scale for frame in with_noise(clean_frames(2, width, 18))]
+    monkeypatch.setattr(steps, "has_byte_arithmetic", lambda: False)
+    monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
+    ours = np.array(denoised(frames, strength=0.8), float)
+    monkeypatch.setattr(rgb_steps, "suits_kernels", lambda *_: False)
+    assert psnr(ours / scale, np.array(denoised(frames, strength=0.8)) / scale) > 65
+
+
+def test_threads_change_nothing(monkeypatch):
+    frames = with_noise(clean_frames(3))
+    alone = denoised(frames)
+    monkeypatch.setattr(running, "FEWEST_ROWS", 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert np.array_equal(alone, denoised(frames))
