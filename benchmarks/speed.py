@@ -1,8 +1,9 @@
-"""Speed and memory through the command line. Run it on an idle machine.
+"""Speed and memory, beside the peers. Run it on an idle machine; it takes about 20 minutes.
 
-    python benchmarks/speed.py [peer] [folder] [resume] [fusion] [help]
+    python benchmarks/speed.py [PART...] [--vapoursynth PYTHON]
 
-`peer` needs ffmpeg on PATH, and `fusion` FFDNet's weights.
+It needs ffmpeg on PATH. MVTools and V-BM3D need a Python set up as scorecard/peers.py says.
+Whole runs include start-up, and encode with x264 at preset veryfast and CRF 20.
 """
 
 import argparse
@@ -15,11 +16,22 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import av
-from mosaics import SAMPLE, mosaic_frames
+from mosaics import SAMPLE, mosaic_file
 
-COMMAND = [sys.executable, "-m", "streamdenoise"]
+HERE, COMMAND = Path(__file__).parent, [sys.executable, "-m", "streamdenoise"]
 ENCODER = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "20"]
+OUR_ENCODER = ["--codec", "h264", "--preset", "veryfast", "--crf", "20"]
+# Each case's frames, tiles, whether its camera is fixed, and depth.
+CASES = {
+    "360p, 2 s": (50, 1, False, 8),
+    "360p": (1500, 1, False, 8),
+    "720p": (750, 2, False, 8),
+    "1080p, 3 s": (75, 3, False, 8),
+    "1080p": (750, 3, False, 8),
+    "1080p, fixed camera": (750, 3, True, 8),
+    "1080p, 10 bits": (375, 3, False, 10),
+    "4K": (200, 6, False, 8),
+}
 
 
 class Cost(NamedTuple):
@@ -27,46 +39,64 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost_of(*command: object) -> Cost:
+def cost_of(*command, **environment):
     started = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(list(map(str, command)), env=os.environ | environment, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {command}")
     return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
 
 
-def denoising(source: Path, *flags: object) -> Cost:
-    output = source.with_stem(source.stem + "-out")
-    return cost_of(*COMMAND, "run", source, "-o", output, "--overwrite", "--device", "cpu", *flags)
+def denoising(source, *flags, **environment):
+    output = ["-o", source.with_stem(source.stem + "-out"), "--overwrite"]
+    words = ["run", source, *output, "--device", "cpu", *OUR_ENCODER, *flags]
+    return cost_of(*COMMAND, *words, **environment)
 
 
-def footage(path: Path, frames: int, tiles: int = 1, rate: int = 25) -> Path:
-    with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", rate, {"preset": "veryfast", "bf": "0"})
-        stream.width, stream.height = 640 * tiles, 360 * tiles
-        stream.bit_rate = 12_000_000 * tiles**2 // 9 * rate // 25
-        for mosaic in mosaic_frames(frames, tiles, "yuv444p"):
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(mosaic, "yuv444p")))
-        file.mux(stream.encode())
-    return path
+def filtering(source, graph):
+    return cost_of("ffmpeg", "-y", "-i", source, "-vf", graph, *ENCODER, source.with_stem("peer"))
 
 
-def peer(folder: Path, arguments: argparse.Namespace) -> None:
-    for frames in (arguments.frames // 10, arguments.frames):
-        clip = footage(folder / f"{frames}.mp4", frames, arguments.tiles)
-        theirs = cost_of("ffmpeg", "-y", "-i", clip, "-vf", "hqdn3d", *ENCODER, folder / "o.mp4")
-        ours = denoising(clip, "--preset", "veryfast", "--crf", 20)
-        print(
-            f"{360 * arguments.tiles}p, {frames} frames: {frames / ours.seconds:.1f} fps in "
-            f"{ours.megabytes:.0f} MB; hqdn3d {frames / theirs.seconds:.1f} fps; "
-            f"ratio {theirs.seconds / ours.seconds:.2f}"
-        )
+def show(name, frames, cost, more=""):
+    figures = f"{frames / cost.seconds:.2f} fps, {cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
+    print(f"{name}: {figures}{more}", flush=True)
 
 
-def folder(folder: Path, arguments: argparse.Namespace) -> None:
+def start(folder, _):
+    print(f"--help: {min(cost_of(*COMMAND, '--help').seconds for _ in range(5)):.2f} s")
+    clip = mosaic_file(folder, 2)
+    first, later = (denoising(clip, NUMBA_CACHE_DIR=folder / "kernels").seconds for _ in range(2))
+    print(f"two frames at 360p: {later:.1f} s; the first time after installing: {first:.1f} s")
+    denoising(clip)
+
+
+def fast(folder, arguments):
+    for name in arguments.cases:
+        clip, frames = mosaic_file(folder, *CASES[name]), CASES[name][0]
+        theirs, ours = filtering(clip, "hqdn3d"), denoising(clip)
+        beside = f"; hqdn3d {frames / theirs.seconds:.1f} fps"
+        show(f"fast, {name}", frames, ours, f"{beside}; ratio {theirs.seconds / ours.seconds:.2f}")
+        if name == "1080p":
+            show("  held to AVX2", frames, denoising(clip, ONEDNN_MAX_CPU_ISA="AVX2"))
+
+
+def peers(folder, arguments):
+    show("nlmeans, 1080p", 12, filtering(mosaic_file(folder, 12, 3), "nlmeans=s=10"))
+    for name, frames in (("mvtools", 75), ("vbm3d", 25)) if arguments.vapoursynth else ():
+        script, clip = HERE / "scorecard/peer_run.py", mosaic_file(folder, frames, 3)
+        cost = cost_of(arguments.vapoursynth, script, name, clip, folder / "peer.mp4")
+        show(f"{name}, 1080p", frames, cost)
+
+
+def quality(folder, _):
+    for name, frames, tiles in (("360p", 300, 1), ("1080p", 75, 3), ("4K", 25, 6)):
+        cost = denoising(mosaic_file(folder, frames, tiles), "--model", "quality")
+        show(f"quality, {name}", frames, cost)
+
+
+def folders(folder, arguments):
     (card := folder / "card").mkdir()
     for index in range(arguments.clips):
         shutil.copy(SAMPLE, card / f"{index}.mp4")
@@ -74,46 +104,34 @@ def folder(folder: Path, arguments: argparse.Namespace) -> None:
     joined = ["-f", "concat", "-safe", "0", "-i", folder / "list.txt", "-c", "copy"]
     cost_of("ffmpeg", *joined, folder / "whole.mp4")
     many, one = denoising(card).seconds, denoising(folder / "whole.mp4").seconds
-    print(
-        f"{arguments.clips} clips: {many:.1f} s; as one file: {one:.1f} s; ratio {many / one:.2f}"
-    )
+    print(f"{arguments.clips} clips: {many:.1f} s; one file: {one:.1f} s; ratio {many / one:.2f}")
 
 
-def resume(folder: Path, _: argparse.Namespace) -> None:
+def resume(folder, _):
     """Output to a pipe cannot be resumed, so it shows the cost of doing without pieces."""
-    clip = footage(folder / "minute.mkv", 1500)
-    pieces = min(denoising(clip).seconds for _ in range(2))
-    piped = min(
-        cost_of(*COMMAND, "run", clip, "-o", "-", "--device", "cpu").seconds for _ in range(2)
-    )
+    clip = mosaic_file(folder, 1500)
+    piping = [*COMMAND, "run", clip, "-o", "-", "--device", "cpu", *OUR_ENCODER]
+    times = [(denoising(clip).seconds, cost_of(*piping).seconds) for _ in range(3)]
+    pieces, piped = map(min, zip(*times, strict=True))
     print(f"resumable: {pieces:.1f} s; not: {piped:.1f} s; ratio {pieces / piped:.3f}")
 
 
-def fusion(folder: Path, arguments: argparse.Namespace) -> None:
-    """Each time is that of 25 frames less that of one, which leaves out the start-up."""
-    clips = [footage(folder / f"{frames}.mp4", frames) for frames in (25, 1)]
-    times = []
-    for flags in (["--temporal"], ["--no-temporal", "--sigma", 20]):
-        long, short = (denoising(c, "--model", arguments.ffdnet, *flags).seconds for c in clips)
-        times.append((long - short) / 24)
-    print("FFDNet at 360p: {:.3f} s a frame fused; {:.3f} s alone".format(*times), end="; ")
-    print(f"ratio {times[0] / times[1]:.2f}")
+def script(name, *words):
+    return lambda *_: subprocess.run([sys.executable, HERE / name, *words], check=True)
 
 
-def help_time(*_: object) -> None:
-    print(f"--help: {min(cost_of(*COMMAND, '--help').seconds for _ in range(5)):.2f} s")
-
-
-BENCHMARKS = {"peer": peer, "folder": folder, "resume": resume, "fusion": fusion, "help": help_time}
+PARTS = {part.__name__: part for part in (start, fast, peers, quality, folders, resume)}
+PARTS |= {name: script("stages.py", name) for name in ("stages", "api", "models", "fusion")}
+PARTS["live"] = script("live.py")
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmarks", nargs="*", default=["peer"], help=", ".join(BENCHMARKS))
-    parser.add_argument("--frames", type=int, default=750)
-    parser.add_argument("--tiles", type=int, default=3, help="1 for 360p, 3 for 1080p, 6 for 4K")
-    parser.add_argument("--clips", type=int, default=100)
-    parser.add_argument("--ffdnet", default="ffdnet", help="the model's name, or its weights")
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="for fast")
+    parser.add_argument("--clips", type=int, default=100, help="for folders")
+    parser.add_argument("--vapoursynth", metavar="PYTHON")
     arguments = parser.parse_args()
-    for name in arguments.benchmarks:
-        with tempfile.TemporaryDirectory() as scratch:
-            BENCHMARKS[name](Path(scratch), arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.parts:
+            PARTS[name](Path(scratch), arguments)

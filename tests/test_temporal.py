@@ -52,8 +52,14 @@ def test_another_scene_is_a_cut_and_noise_in_the_dark_is_not():
 
 @pytest.mark.parametrize("sigma", [5, 25])
 def test_white_noise_is_measured(sigma):
-    (noisy,) = with_noise(clean_frames(1, 400, 300), sigma)
-    assert float(noise_curve(tensor(noisy)).mean()) * 255 == pytest.approx(sigma, rel=0.15)
+    (clean,) = clean_frames(1, 400, 300)
+    texture, found = (
+        float(noise_curve(tensor(frame)).mean()) * 255
+        for frame in (clean, *with_noise([clean], sigma))
+    )
+    # Where no block is flat, some texture counts as noise.
+    assert texture < 4
+    assert found == pytest.approx(np.hypot(sigma, texture), rel=0.1)
 
 
 def test_correlated_noise_is_not_missed():

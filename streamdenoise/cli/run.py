@@ -8,6 +8,7 @@ from typer import Argument, Option
 from streamdenoise.addresses import is_address
 from streamdenoise.cli import options
 from streamdenoise.errors import DenoiseError
+from streamdenoise.tuning import importing_for_good
 
 
 def run(
@@ -93,7 +94,8 @@ def _run_live(inputs: list[str], flags: dict[str, Any], report: Path | None) -> 
     camera = CameraSettings.from_options(url=inputs[0], **flags)
     name = re.sub(r"[^\w.-]+", "_", camera.address().host).lstrip(".-") or "camera"
     settings = StationSettings.checked({"metrics": metrics, "cameras": {name: camera}})
-    from streamdenoise.cli.watching import watch_and_tell
+    with importing_for_good():
+        from streamdenoise.cli.watching import watch_and_tell
 
     watch_and_tell(settings, report)
 
@@ -107,6 +109,7 @@ def _run_files(inputs: list[str], flags: dict[str, Any], report: Path | None) ->
     for flag in flags.keys() - {"config", *Settings.model_fields}:
         raise DenoiseError(f"--{flag.replace('_', '-')} is for live feeds only")
     settings = Settings.from_options(**flags)
-    from streamdenoise.cli.running import run_and_tell
+    with importing_for_good():
+        from streamdenoise.cli.running import run_and_tell
 
     raise typer.Exit(0 if run_and_tell(list(map(Path, inputs)), output, settings, report) else 1)

@@ -30,6 +30,8 @@ class Station:
             except DenoiseError as error:
                 raise DenoiseError(f"{name}: {error}") from None
         self._refuse_shared_outputs()
+        for model in loaded.values():
+            model.warm_up()
         # Each camera's thread would otherwise claim every core.
         torch.set_num_threads(max(torch.get_num_threads() // len(self.cameras), 1))
 

@@ -16,6 +16,7 @@ from streamdenoise.media.containers import Container
 from streamdenoise.media.encoder_options import ALWAYS_LOSSLESS, X26X, encoder_options
 from streamdenoise.media.video import Picture, VideoTrack, plane_views
 from streamdenoise.settings import Settings
+from streamdenoise.tuning import start_encoder
 
 ENCODER_NAMES = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "vp9": "libvpx-vp9"}
 ENCODER_NAMES |= {"av1": "libsvtav1"}
@@ -66,7 +67,7 @@ class Encoding:
     def open(self) -> VideoCodecContext:
         encoder = cast(VideoCodecContext, av.CodecContext.create(self.codec, "w"))
         self.configure(encoder)
-        encoder.open()
+        start_encoder(encoder.open)
         return encoder
 
     def frame_for(self, picture: Picture, denoised: Planes) -> av.VideoFrame:

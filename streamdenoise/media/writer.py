@@ -19,6 +19,7 @@ from streamdenoise.media.reader import Reader
 from streamdenoise.media.tags import chapters_within, file_tags, needs_free_tags, track_tags
 from streamdenoise.media.video import Picture
 from streamdenoise.report import Tally
+from streamdenoise.tuning import start_encoder
 
 
 class Writer:
@@ -51,7 +52,7 @@ class Writer:
             self._add_video(0, container)
         else:
             self._add_tracks(reader, container, lossless)
-        self._output.start_encoding()
+        start_encoder(self._output.start_encoding)
 
     def _add_tracks(self, reader: Reader, container: Container, lossless: bool) -> None:
         self._output.set_chapters(chapters_within(reader.container.chapters(), reader.span))
