@@ -1,22 +1,21 @@
 """Between a frame's own chroma resolution and a coarser one. Tensors are (1, 2, height, width)."""
 
 from torch import Tensor
-from torch.nn import functional
 
-from streamdenoise.temporal.noise import local_mean
+from streamdenoise.temporal.resampling import local_mean, pooled, resized
 
 NOISE_WINDOW, DETAIL_WINDOW = 7, 3
 FAINTEST_DETAIL = 1e-6
 
 
 def coarsened(chroma: Tensor, step: tuple[int, int]) -> Tensor:
-    return chroma if step == (1, 1) else functional.avg_pool2d(chroma, step, ceil_mode=True)
+    return chroma if step == (1, 1) else pooled(chroma, step)
 
 
 def refined(chroma: Tensor, step: tuple[int, int], shape: tuple[int, ...], mode: str) -> Tensor:
     if step == (1, 1):
         return chroma
-    finer: Tensor = functional.interpolate(chroma, scale_factor=step, mode=mode)
+    finer = resized(chroma, chroma.shape[2] * step[0], chroma.shape[3] * step[1], mode)
     return finer[..., : shape[-2], : shape[-1]]
 
 

@@ -13,6 +13,7 @@ from streamdenoise.models.frame import FrameNet
 from streamdenoise.models.strips import Parts
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.fusion import Fused, Fusion
+from streamdenoise.temporal.resampling import resized
 
 # What stays out of range when averaged over so many pixels each way is picture, not noise.
 EXCESS_WINDOW = 8
@@ -80,7 +81,4 @@ def _to_unit_matrix(frame_format: FrameFormat) -> np.ndarray:
 
 def _excess(picture: Tensor) -> Tensor:
     smooth = functional.avg_pool2d(picture, [min(EXCESS_WINDOW, s) for s in picture.shape[2:]])
-    excess: Tensor = functional.interpolate(
-        smooth - smooth.clamp(0, 1), picture.shape[2:], mode="bilinear"
-    )
-    return excess
+    return resized(smooth - smooth.clamp(0, 1), *picture.shape[2:])

@@ -6,7 +6,6 @@ for the even columns and one for the odd.
 
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,8 +14,9 @@ from streamdenoise.denoisers.chroma import DETAIL_WINDOW, FAINTEST_DETAIL, NOISE
 from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.kernels.lanes import clamped, load, picker, store
 from streamdenoise.kernels.moving import Array
-from streamdenoise.kernels.running import array_of, kernel, part
+from streamdenoise.kernels.running import array_of, kernel, part, tensor_of
 from streamdenoise.models.stream import MARGIN
+from streamdenoise.temporal.resampling import local_mean
 
 RUN = 16
 even_pairs, odd_pairs = (
@@ -46,11 +46,12 @@ def restored(
     rgb, (to_yuv, to_rgb) = _arrays(planes), (matrix.astype(np.float32) for matrix in matrices)
     before, after = array_of(coarse[0]), array_of(chroma[0])
     rows, columns = (side // 2 for side in planes[0].shape)
-    powers = noise, detail = tuple(np.empty((rows, columns, 2), np.float32) for _ in range(2))
-    _measure(rows, rgb, to_yuv, before, after, *powers)
-    for power, window in ((noise, NOISE_WINDOW), (detail, DETAIL_WINDOW)):
-        mean = np.full(window, 1 / window, np.float32)
-        cv2.sepFilter2D(power, -1, mean, mean, power, borderType=cv2.BORDER_REPLICATE)
+    noise, detail = np.empty((2, rows, columns, 2), np.float32)
+    _measure(rows, rgb, to_yuv, before, after, noise, detail)
+    powers = (
+        array_of(local_mean(tensor_of(power), window)[0])
+        for power, window in ((noise, NOISE_WINDOW), (detail, DETAIL_WINDOW))
+    )
     result = tuple(map(np.empty_like, rgb))
     _restore(rows, rgb, to_yuv, to_rgb, before, after, array_of(luma[0]), *powers, result)
     return tuple(torch.from_numpy(plane[..., 0]) for plane in result)

@@ -19,6 +19,7 @@ from0, from1, from2, from3 = (
     picker(8 * row + column + start for row in range(4) for column in range(4))
     for start in range(4)
 )
+row0, row1, row2, row3 = (picker(range(4 * row, 4 * row + 4)) for row in range(4))
 front4, middle4, back4 = (picker(range(start, start + 4)) for start in (0, 2, 4))
 join8, shifted_in = picker(range(8)), picker(range(1, 9))
 # Keeps any flow, even NaN, to whole numbers that cannot overflow.
@@ -37,6 +38,14 @@ def luma_at(luma: Array, row: int, column: int) -> Any:
             load(luma, (top + 3, left, 0), 4),
         )
     )
+
+
+@part
+def put_luma(luma: Array, row: int, column: int, block: Any) -> None:
+    store(luma, (4 * row, 4 * column, 0), row0(block))
+    store(luma, (4 * row + 1, 4 * column, 0), row1(block))
+    store(luma, (4 * row + 2, 4 * column, 0), row2(block))
+    store(luma, (4 * row + 3, 4 * column, 0), row3(block))
 
 
 @part
@@ -119,3 +128,10 @@ def move_blocks(first: int, end: int, luma: Array, chroma: Array, flow: Array, o
     for row in range(first, end):
         for column in range(flow.shape[1]):
             store(out, (row, column, 0), moved_block(luma, chroma, flow, row, column))
+
+
+@kernel
+def move_plane(first: int, end: int, plane: Array, flow: Array, out: Array) -> None:
+    for row in range(first, end):
+        for column in range(flow.shape[1]):
+            put_luma(out, row, column, moved_luma(plane, flow, row, column))

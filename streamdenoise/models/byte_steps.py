@@ -19,7 +19,7 @@ from streamdenoise.kernels.lanes import (
     store,
     totals,
 )
-from streamdenoise.kernels.moving import Array, block_at, join8, moved_block, moved_four
+from streamdenoise.kernels.moving import Array, block_at, join8, moved_block, moved_four, put_luma
 from streamdenoise.kernels.running import kernel, part
 from streamdenoise.models.blocks import BLOCK_CHANNELS
 from streamdenoise.models.gating import ENERGY_FLOOR, LEVELS_PER_UNIT, LOWEST_FEATURE, STEP
@@ -45,7 +45,7 @@ ACROSS = dct_along_rows().numpy()
 DOWN, PILOT_DOWN = (m.numpy() @ ACROSS.T for m in (block_dct() / LEVELS_PER_UNIT, pilot_dct()))
 dct_across, dct_down, pilot_down = map(multiplier, (ACROSS, DOWN, PILOT_DOWN))
 undo_across, undo_down = map(multiplier, (ACROSS.T, DOWN.T * LEVELS_PER_UNIT**2))
-row0, row1, row2, row3, row4, row5 = (picker(range(4 * row, 4 * row + 4)) for row in range(6))
+upper_chroma, lower_chroma = picker(range(16, 20)), picker(range(20, 24))
 first_three_and = picker([0, 1, 2, 4])
 padded_three = picker([0, 1, 2, *[4] * (BLOCK_CHANNELS - 3)])
 
@@ -162,9 +162,6 @@ def conclude(
             from_past = load(decisions, here, BLOCK_CHANNELS) * (1 / 255)
             change = spatial + (load(mismatches, here, BLOCK_CHANNELS) - spatial) * from_past
             block = block_at(luma, chroma, row, column) + undo_across(undo_down(change))
-            store(new_luma, (4 * row, 4 * column, 0), row0(block))
-            store(new_luma, (4 * row + 1, 4 * column, 0), row1(block))
-            store(new_luma, (4 * row + 2, 4 * column, 0), row2(block))
-            store(new_luma, (4 * row + 3, 4 * column, 0), row3(block))
-            store(new_chroma, (2 * row, 2 * column, 0), row4(block))
-            store(new_chroma, (2 * row + 1, 2 * column, 0), row5(block))
+            put_luma(new_luma, row, column, block)
+            store(new_chroma, (2 * row, 2 * column, 0), upper_chroma(block))
+            store(new_chroma, (2 * row + 1, 2 * column, 0), lower_chroma(block))

@@ -22,3 +22,8 @@ def chained_flows(
                 step = flow + warp(step.permute(0, 3, 1, 2), flow).permute(0, 2, 3, 1)
             offset, flow = offset + direction, step
             yield offset, flow
+
+
+def reversed_flow(flow: Tensor) -> Tensor:
+    """The flow the other way, wherever both frames show the same thing."""
+    return warp(-flow.permute(0, 3, 1, 2), -flow).permute(0, 2, 3, 1)

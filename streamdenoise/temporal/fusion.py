@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from streamdenoise.devices import upload
-from streamdenoise.temporal.chains import chained_flows
+from streamdenoise.temporal.chains import chained_flows, reversed_flow
 from streamdenoise.temporal.motion import MotionEstimator
-from streamdenoise.temporal.noise import NoiseTracker, local_mean, noise_curve, unit_luma
-from streamdenoise.temporal.warp import warp
+from streamdenoise.temporal.noise import NoiseTracker, noise_curve, unit_luma
+from streamdenoise.temporal.resampling import local_mean, pooled, resized
+from streamdenoise.temporal.warp import warp_in_blocks
 
 # A neighbour is compared over this many half-size pixels each way: by the power of its difference
 # in luma, which shows misplaced detail, and by the mean difference in each colour, which shows a
@@ -36,6 +36,8 @@ class Fused(NamedTuple):
 class _Neighbour:
     picture: Tensor
     sigma: Tensor
+    # The noise measured in this picture alone, if it was.
+    curve: Tensor | None
     thumbnail: np.ndarray
     # The flow to the frame before (-1) and after (1). There is none across a cut.
     flows: dict[int, Tensor]
@@ -56,15 +58,13 @@ class Fusion:
             last = self._window[-1]
             back = self._motion.between(thumbnail, last.thumbnail)
             if not back.cut:
-                forth = self._motion.between(last.thumbnail, thumbnail)
-                flows[-1], last.flows[1] = (
-                    upload(m.flow, picture.device)[None] for m in (back, forth)
-                )
+                flows[-1] = upload(back.flow, picture.device)[None]
+                last.flows[1] = reversed_flow(flows[-1])
         if self._sigma is None:
             sigma = self._noise.follow(picture, afresh=not flows)
         else:
             sigma = torch.full_like(picture[:, :1], self._sigma)
-        self._window.append(_Neighbour(picture, sigma, thumbnail, flows))
+        self._window.append(_Neighbour(picture, sigma, self._noise.latest, thumbnail, flows))
         del self._window[: -2 * self._radius - 1]
         self._waiting += 1
         return [self._next()] if self._waiting > self._radius else []
@@ -81,9 +81,9 @@ class Fusion:
         differences = [warped.sub_(picture) for warped in self._warped_neighbours(index)]
         if not differences:
             return Fused(picture, picture, sigma)
-        variance = _halved(sigma).clamp_(min=LEAST_SIGMA).square_()
+        variance = pooled(sigma).clamp_(min=LEAST_SIGMA).square_()
         weights = torch.cat([_weight(difference, variance) for difference in differences], 1)
-        weights = functional.interpolate(weights, picture.shape[2:], mode="bilinear")
+        weights = resized(weights, *picture.shape[2:])
         total = weights.sum(1, keepdim=True).add_(1)
         fused = picture.clone()
         for difference, weight in zip(differences, (weights / total).split(1, 1), strict=True):
@@ -91,24 +91,22 @@ class Fusion:
         averaged_away = 1 - (weights.square().sum(1, keepdim=True) + 1) / total.square()
         # An encoder that skips blocks repeats their noise, which averaging then leaves in place.
         # So the weights only say where noise went; how much went is measured.
-        before, after = (noise_curve(x).square().mean() for x in (picture, fused))
+        curve = self._window[index].curve
+        curves = (noise_curve(picture) if curve is None else curve, noise_curve(fused))
+        before, after = (curve.square().mean() for curve in curves)
         achieved = ((1 - after / (before + 1e-12)) / (averaged_away.mean() + 1e-6)).clamp(0, 1)
         return Fused(picture, fused, sigma * (1 - achieved * averaged_away).sqrt_())
 
     def _warped_neighbours(self, index: int) -> Iterator[Tensor]:
         steps = [neighbour.flows for neighbour in self._window]
         for offset, flow in chained_flows(steps, index, self._radius, self._radius):
-            yield warp(self._window[index + offset].picture, flow, bicubic=True)
+            yield warp_in_blocks(self._window[index + offset].picture, flow)
 
 
 def _weight(difference: Tensor, variance: Tensor) -> Tensor:
     """At half size: from 1, where a neighbour matches, towards 0 at an occlusion."""
     # A difference holds two frames' noise. Halving the size leaves a quarter of that.
-    power = local_mean(_halved(unit_luma(difference).square_()) / (2 * variance), MATCH_WINDOW)
-    mean = local_mean(_halved(difference), MATCH_WINDOW).square_().mean(1, keepdim=True)
+    power = local_mean(pooled(unit_luma(difference).square_()) / (2 * variance), MATCH_WINDOW)
+    mean = local_mean(pooled(difference), MATCH_WINDOW).square_().mean(1, keepdim=True)
     mean *= 2 * MATCH_WINDOW**2 / variance
     return (POWER_PENALTY * (POWER_ALLOWANCE - power).clamp_(max=0) - MEAN_PENALTY * mean).exp_()
-
-
-def _halved(values: Tensor) -> Tensor:
-    return functional.avg_pool2d(values, 2, ceil_mode=True)

@@ -5,16 +5,17 @@ wavelengths of 4 to 10 pixels. Demosaicing and compression empty the highest fre
 usual estimators, which look there, find far too little.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from streamdenoise.colour import BT709, rgb_to_yuv_matrix
 from streamdenoise.frames import transform
 from streamdenoise.models.transforms import cosines
+from streamdenoise.temporal.resampling import local_mean, pooled
 
 BLOCK = 8
 # Of a block's cosines, from low to high: one half of the band finds the flat blocks, helped by the
@@ -37,10 +38,12 @@ class NoiseTracker:
 
     def __init__(self) -> None:
         self._curve: Tensor | None = None
+        # The last picture's own curve.
+        self.latest: Tensor | None = None
 
     def follow(self, picture: Tensor, *, afresh: bool) -> Tensor:
         """The sigma at each pixel of the next (1, channels, height, width) picture."""
-        curve = noise_curve(picture)
+        self.latest = curve = noise_curve(picture)
         self._curve = (
             curve if afresh or self._curve is None else self._curve.lerp(curve, FOLLOWING_RATE)
         )
@@ -60,7 +63,7 @@ def noise_curve(picture: Tensor) -> Tensor:
         return _variances(picture, brightness).sqrt()
     luma = _variances(unit_luma(picture), brightness)
     # Chroma is mostly stored at half size. Halving also halves white noise, which this undoes.
-    halved = functional.avg_pool2d(picture, 2)
+    halved = pooled(picture)
     chroma = _variances(
         transform(halved[0], 2 * TO_UNIT_YUV[1:])[None], halved.mean(1, keepdim=True)
     )
@@ -74,26 +77,24 @@ def unit_luma(picture: Tensor) -> Tensor:
     )
 
 
-def local_mean(values: Tensor, window: int) -> Tensor:
-    values = functional.pad(values, [window // 2] * 4, mode="replicate")
-    height, width = (side - window + 1 for side in values.shape[2:])
-    rows = sum((values[..., i : i + height, :] for i in range(1, window)), values[..., :height, :])
-    total = sum((rows[..., i : i + width] for i in range(1, window)), rows[..., :width])
-    return total / window**2
+@functools.cache
+def _kernels(device: torch.device) -> Tensor:
+    return cosines(BLOCK, lapped=False)[CHOOSING + MEASURING].flatten(1).T.to(device)
 
 
 def _variances(planes: Tensor, brightness: Tensor) -> Tensor:
-    kernels = cosines(BLOCK, lapped=False)[CHOOSING + MEASURING, None].to(planes.device)
     # Blocks straddle the codec's own, so that its blockiness counts as the noise that it is.
-    shifted: Any = (..., *(slice(min(BLOCK // 2, side - BLOCK), None) for side in planes.shape[2:]))
-    energy = (
-        functional.conv2d(planes[shifted].transpose(0, 1), kernels, stride=BLOCK)
-        .square()
-        .mean(0)
-        .flatten(1)
+    shifted: Any = (
+        0,
+        ...,
+        *(slice(min(BLOCK // 2, side - BLOCK), None) for side in planes.shape[2:]),
     )
-    roughness, noise = energy[: len(CHOOSING)].mean(0), energy[len(CHOOSING) :].mean(0)
-    level = functional.avg_pool2d(brightness[shifted], BLOCK).flatten()
+    blocks, level = (
+        x[shifted].unfold(1, BLOCK, BLOCK).unfold(2, BLOCK, BLOCK).reshape(x.shape[1], -1, BLOCK**2)
+        for x in (planes, brightness)
+    )
+    energy, level = (blocks @ _kernels(planes.device)).square_().mean(0), level[0].mean(1)
+    roughness, noise = energy[:, : len(CHOOSING)].mean(1), energy[:, len(CHOOSING) :].mean(1)
     # Black bars and blown highlights hold no noise, and say nothing of the rest.
     alive = roughness > 1e-9
     roughness, noise, level = roughness[alive], noise[alive], level[alive]

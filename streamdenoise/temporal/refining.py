@@ -1,13 +1,13 @@
 """Coarse flow made exact, by Lucas-Kanade steps on blocks of 4x4 pixels."""
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from streamdenoise.kernels.fitting import measure_fit, solve_fit
-from streamdenoise.kernels.running import array_of, tensor_of
+from streamdenoise.kernels.running import array_of
+from streamdenoise.temporal.resampling import pooled, resized_flow
 from streamdenoise.temporal.warp import warp_with_kornia
 
 # A block's flow is held where it was by this share of its squared mismatch, plus this much.
@@ -34,16 +34,8 @@ def refined(flow: Tensor, luma: Tensor, other: Tensor) -> Tensor:
 def refined_by_half(flow: Tensor, luma: Tensor, other: Tensor) -> Tensor:
     """As `refined`, for one picture at half its size: cheaper, and it reaches twice as far."""
     rows, columns = flow.shape[1:3]
-    halves = [_resized(plane, 2 * rows, 2 * columns) for plane in (luma, other)]
-    coarse = _resized(flow.permute(0, 3, 1, 2), rows // 2, columns // 2).permute(0, 2, 3, 1)
-    return _resized(refined(coarse, *halves).permute(0, 3, 1, 2), rows, columns).permute(0, 2, 3, 1)
-
-
-def _resized(picture: Tensor, height: int, width: int) -> Tensor:
-    if picture.is_cpu:
-        resized = cv2.resize(array_of(picture[0]), (width, height))
-        return tensor_of(resized.reshape(height, width, -1))
-    return functional.interpolate(picture, (height, width), mode="bilinear")
+    coarse = refined(resized_flow(flow, rows // 2, columns // 2), pooled(luma), pooled(other))
+    return resized_flow(coarse, rows, columns)
 
 
 @torch.no_grad()

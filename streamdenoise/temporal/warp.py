@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from streamdenoise.kernels.moving import move_plane
+from streamdenoise.kernels.running import array_of
+from streamdenoise.temporal.resampling import resized_flow
+
 
 def warp(pictures: Tensor, flow: Tensor, *, bicubic: bool = False) -> Tensor:
     """Each pixel fetched from where `flow` points, with the edge repeated beyond the border.
@@ -18,6 +22,20 @@ def warp(pictures: Tensor, flow: Tensor, *, bicubic: bool = False) -> Tensor:
         return warp_with_kornia(pictures, flow, bicubic)
     warped: Tensor = _OpenCVWarp.apply(pictures, flow, bicubic)  # type: ignore[no-untyped-call]
     return warped
+
+
+def warp_in_blocks(picture: Tensor, flow: Tensor) -> Tensor:
+    """A quicker bicubic `warp` of one picture, moving 4x4 pixels as one if its size allows."""
+    height, width = picture.shape[2:]
+    if height % 4 or width % 4:
+        return warp(picture, flow, bicubic=True)
+    flow = resized_flow(flow, height // 4, width // 4).contiguous()
+    if not picture.is_cpu:
+        return warp_with_kornia(picture, flow, bicubic=True, in_blocks=True)
+    moved = torch.empty(picture.shape)
+    for plane, target in zip(picture[0, :, None], moved[0, :, None], strict=True):
+        move_plane(height // 4, array_of(plane), flow[0].numpy(), array_of(target))
+    return moved
 
 
 def warp_with_kornia(

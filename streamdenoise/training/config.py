@@ -50,6 +50,7 @@ class TrainConfig(Table):
     unroll: PositiveInt = 3
     patch: int | None = Field(None, ge=16, multiple_of=8)
     loss: Literal["psnr", "mse"] = "psnr"
+    error_floor: PositiveFloat = 0.4
     moving_weight: NonNegativeFloat = 0.5
     ghost_weight: NonNegativeFloat = 0
     optimiser: Literal["muon", "adam"] = "muon"

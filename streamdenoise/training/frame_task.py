@@ -27,7 +27,7 @@ class FrameTask:
 
     def loss(self, step: int) -> Tensor:
         indices = range((step - 1) * self.config.batch, step * self.config.batch)
-        return loss_of(self._errors([self.sample(index) for index in indices]), self.config.loss)
+        return loss_of(self._errors([self.sample(index) for index in indices]), self.config)
 
     def validate(self) -> float:
         return float(decibels(torch.cat([self._errors([pair]) for pair in self.validation])).mean())

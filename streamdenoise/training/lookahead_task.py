@@ -49,7 +49,7 @@ class LookaheadTask:
         moments = [
             (*chance.pick(self.training), chance.between(0, last)) for _ in range(self.config.batch)
         ]
-        return loss_of(self._errors(moments)[0], self.config.loss)
+        return loss_of(self._errors(moments)[0], self.config)
 
     def validate(self) -> float:
         frames = self.config.data.frames

@@ -6,8 +6,6 @@ from streamdenoise.models.blocks import unpack, warp_and_pack
 from streamdenoise.models.stream import MARGIN
 from streamdenoise.training.config import TrainConfig
 
-# The loss stops caring about errors below this, about 52 dB.
-ERROR_FLOOR = 0.4
 ROUNDING_ERROR = 1 / 12
 # Ghosts are worse than noise: errors count extra where the clean picture changes this much.
 MOVING_LEVELS = 12
@@ -36,9 +34,11 @@ def stream_errors(
     return plain + extra, plain
 
 
-def loss_of(errors: Tensor, kind: str) -> Tensor:
+def loss_of(errors: Tensor, config: TrainConfig) -> Tensor:
     # With the logarithm, faint noise counts as much as strong noise.
-    return (errors + ERROR_FLOOR).log().mean() if kind == "psnr" else errors.mean() / 255**2
+    if config.loss == "psnr":
+        return (errors + config.error_floor).log().mean()
+    return errors.mean() / 255**2
 
 
 def decibels(errors: Tensor) -> Tensor:

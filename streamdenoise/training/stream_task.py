@@ -57,7 +57,7 @@ class StreamTask:
         for _ in range(self.config.unroll):
             moments = [self._advance(lane, chance) for lane in lanes]
             state, error, _ = self._denoise(moments, state)
-            losses.append(loss_of(error, self.config.loss))
+            losses.append(loss_of(error, self.config))
         for kept, part in zip(self.states, state, strict=True):
             kept[lanes] = part.detach()
         return torch.stack(losses).mean()
