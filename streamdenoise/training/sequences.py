@@ -23,7 +23,7 @@ from streamdenoise.training.props import add_specks
 from streamdenoise.training.scenes import make_scene
 
 # Raise this when the simulator changes, so that cached sequences are made anew.
-SIMULATOR_VERSION = 1
+SIMULATOR_VERSION = 2
 STORED_FLOW_SHRINK = 4
 
 # Makes one clean and one noisy recording, as `camera.record` does.
