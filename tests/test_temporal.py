@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 import torch
 from recordings import clean_frames, psnr, with_noise
+from torch.nn import functional
 
 from streamdenoise.temporal.fusion import Fusion
 from streamdenoise.temporal.motion import MotionEstimator
 from streamdenoise.temporal.noise import NoiseTracker, noise_curve
+from streamdenoise.temporal.resampling import local_mean, pooled, resized
 from streamdenoise.temporal.warp import warp, warp_with_kornia
 
 
@@ -106,3 +108,17 @@ def test_fusion_keeps_an_object_that_its_neighbours_lack():
         spot = (fused.picture - tensor(truth))[..., 62:70, 92:100]
         assert abs(spot.mean()) * 255 < 3
         assert psnr(fused.picture * 255, tensor(truth) * 255) > 30
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("channels", [1, 2, 3])
+def test_resampling_agrees_with_torch(channels, layout, device):
+    picture = torch.rand(1, channels, 12, 20).contiguous(memory_format=layout).to(device)
+    padded = functional.pad(picture, [2] * 4, "replicate")
+    for ours, theirs in (
+        (pooled(picture), functional.avg_pool2d(picture, 2)),
+        (pooled(picture, (1, 2)), functional.avg_pool2d(picture, (1, 2))),
+        (resized(picture, 24, 40), functional.interpolate(picture, (24, 40), mode="bilinear")),
+        (local_mean(picture, 5), functional.avg_pool2d(padded, 5, 1)),
+    ):
+        assert torch.allclose(ours, theirs, atol=1e-5)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from commands import cli, refusal
-from recordings import clean_frames, noisy_frames, with_noise, write_video
+from recordings import clean_frames, noisy_frames, psnr, with_noise, write_video
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from streamdenoise import Denoiser
@@ -102,6 +102,16 @@ def test_fine_tuning_starts_from_the_shipped_weights(material):
     cli("train", recipe('start_from = "fast"\nlearning_rate = 1e-5', 'pairs = "pairs"'))
     tuned, shipped = read_network(Path("a.safetensors")), Denoiser(device="cpu")._model.network
     assert 0 < (tuned.filters.analysis - shipped.filters.analysis).abs().max() < 1e-3
+
+
+def test_a_widened_stream_model_starts_as_it_was(material):
+    top = 'start_from = "fast"\nlearning_rate = 1e-9\nshape = {widths = [40, 48, 48]}'
+    assert cli("train", recipe(top, 'pairs = "pairs"', steps=1)).status == 0
+    frames = noisy_frames(3)
+    results = [list(Denoiser(model=name).stream(frames)) for name in ("fast", "a.safetensors")]
+    assert psnr(*results) > 50
+    narrower = recipe(top.replace("40", "8"), 'pairs = "pairs"', name="b")
+    assert "can grow" in refusal("train", narrower)
 
 
 def test_pairs_are_split_without_overlap():

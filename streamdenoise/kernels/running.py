@@ -1,9 +1,11 @@
 """Compiling kernels, and running them over the rows of a picture."""
 
 import functools
+import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -24,6 +26,8 @@ def part(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """`function` takes its first row and the one past its last. The result takes their number."""
+    # Numba would notice a change only in the kernel's own file, and not in what it calls.
+    function.__qualname__ += _sources_digest()
     compiled = numba.njit(function, nogil=True, **OPTIONS)
     # With no folder to write to, each run compiles it afresh.
     with suppress(RuntimeError):
@@ -51,6 +55,13 @@ def array_of(picture: Tensor) -> np.ndarray:
 def tensor_of(array: np.ndarray) -> Tensor:
     """As a batch of one."""
     return torch.from_numpy(array)[None].permute(0, 3, 1, 2)
+
+
+@functools.cache
+def _sources_digest() -> str:
+    package = Path(__file__).parents[1]
+    paths = sorted([*package.glob("kernels/*.py"), *package.glob("models/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
 
 
 @functools.cache

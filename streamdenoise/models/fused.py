@@ -36,6 +36,10 @@ def _can_fuse(features: Tensor) -> bool:
     return (
         features.is_cpu
         and not torch.is_grad_enabled()
-        and features.dtype != torch.float16
         and torch.backends.mkldnn.is_available()
+        and (features.dtype == torch.float32 or _has_bfloat16(features))
     )
+
+
+def _has_bfloat16(features: Tensor) -> bool:
+    return features.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
