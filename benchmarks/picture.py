@@ -1,6 +1,6 @@
 """Picture quality beyond the scorecard's means. It needs the scorecard's clips.
 
-    python benchmarks/picture.py [clips] [mosaic] [sizes] [--models MODEL...]
+python benchmarks/picture.py [clips] [mosaic] [sizes] [--models MODEL...]
 """
 
 import argparse

@@ -10,6 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from streamdenoise.config_files import Table, read_toml
 from streamdenoise.errors import DenoiseError
 
+# It cleans lightly compressed footage better, and costs other footage next to nothing.
+USUAL_BOLDNESS = 0.05
+
 
 def _device_name(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
@@ -61,8 +64,8 @@ class Settings(Table):
 
     @property
     def boldness(self) -> float:
-        """From 0 to 1: how much more of what is doubtful a stream model takes for noise."""
-        return max(self.strength - 1, 0)
+        """How much more of what is doubtful a stream model takes for noise than it learned to."""
+        return max(self.strength - 1, 0) + USUAL_BOLDNESS
 
     @property
     def choices(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from streamdenoise import Denoiser
 from streamdenoise.models.blocks import pack, unpack
+from streamdenoise.models.catalogue import weights_file
 from streamdenoise.models.weights import read_network
 from streamdenoise.training import loop, metrics
 from streamdenoise.training.camera import record
@@ -102,6 +103,16 @@ def test_fine_tuning_starts_from_the_shipped_weights(material):
     cli("train", recipe('start_from = "fast"\nlearning_rate = 1e-5', 'pairs = "pairs"'))
     tuned, shipped = read_network(Path("a.safetensors")), Denoiser(device="cpu")._model.network
     assert 0 < (tuned.filters.analysis - shipped.filters.analysis).abs().max() < 1e-3
+
+
+def test_the_starting_weights_can_be_blended_back_in(material):
+    for name, share in (("a", 0), ("b", 0.25)):
+        top = f'start_from = "fast"\nstart_share = {share}'
+        cli("train", recipe(top, 'pairs = "pairs"', name=name))
+    paths = [weights_file("fast"), Path("a.safetensors"), Path("b.safetensors")]
+    start, trained, blended = (read_network(path).from_bands.weight for path in paths)
+    assert not torch.allclose(trained, blended)
+    assert torch.allclose(blended, trained.lerp(start, 0.25))
 
 
 def test_a_widened_stream_model_starts_as_it_was(material):

@@ -59,7 +59,7 @@ def pilot_dct() -> Tensor:
 class StreamNet(nn.Module):
     pilot_dct: Tensor
 
-    def __init__(self, bands: int = 48, widths: Sequence[int] = (24, 32, 48)) -> None:
+    def __init__(self, bands: int = 48, widths: Sequence[int] = (32, 32, 48)) -> None:
         super().__init__()
         self.shape: dict[str, Any] = {"bands": bands, "widths": list(widths)}
         self.size_multiple = BLOCK_SIDE * 2 ** (len(widths) - 1)

@@ -40,6 +40,7 @@ class TrainConfig(Table):
     architecture: Literal["stream", "lookahead", "rednet", "drunet", "ffdnet", "dncnn"] = "stream"
     shape: dict[str, Any] = Field(default_factory=dict)
     start_from: str | None = None
+    start_share: float = Field(0, ge=0, lt=1)
     pilot: str | None = None
     output: Path
     data: DataConfig

@@ -44,6 +44,7 @@ def optimise(network: Network, task: Task, config: TrainConfig, progress: Progre
     stored_as = torch.float16 if config.half_weights else torch.float32
     optimisers = _optimisers(network, config)
     parts: list[Any] = [network, task, *optimisers]
+    start = [parameter.detach().clone() for parameter in network.parameters()]
     done = _resume(parts, config)
     bar = progress.add_task("Training", total=task.steps, completed=done)
     saved_at = time.monotonic()
@@ -67,7 +68,9 @@ def optimise(network: Network, task: Task, config: TrainConfig, progress: Progre
             _save(parts, config, step)
             saved_at = time.monotonic()
         progress.advance(bar)
-    if not config.output.exists():
+    for parameter, first in zip(network.parameters(), start, strict=True):
+        parameter.data.lerp_(first, config.start_share)
+    if config.start_share or not config.output.exists():
         save_network(network, config.output, stored_as)
 
 
