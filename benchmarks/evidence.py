@@ -53,11 +53,11 @@ def small_things(model, scale):
     """6 pixels a side and 25 levels, in noise of about 8."""
     for name, speed, lifetime in (("Dim, fast object", 14, 12), ("Object in one frame", 0, 1)):
         kept, trail = [], []
-        for seed in range(4 * scale):
+        for seed in range(12 * scale):
             empty = still(SETTLED + lifetime + 1, seed)
             scene = empty.copy()
             for age in range(lifetime):
-                left = 9 + seed + speed * age
+                left = 9 + seed % 12 + speed * age
                 scene[SETTLED + age, 41 + seed : 47 + seed, left : left + 6] += 25 / 219
             clip, background = filmed(scene, "camera", seed), luma(planar(empty))
             thing = luma(planar(scene)) - background

@@ -11,7 +11,7 @@ from streamdenoise.config_files import Table, read_toml
 from streamdenoise.errors import DenoiseError
 
 # It cleans lightly compressed footage better, and costs other footage next to nothing.
-USUAL_BOLDNESS = 0.05
+USUAL_BOLDNESS = 0.1
 
 
 def _device_name(name: str) -> str:

@@ -7,21 +7,13 @@ import plates
 import pytest
 
 MODELS = ["fast", "quality"]
-# The limits that the shipped weights miss, as docs/benchmarks.md reports.
-KNOWN_MISSES = {
-    "fast": ("share left behind it",),
-    "quality": ("share of its contrast kept", "Repeated frames: largest step in noise, in dB"),
-}
 
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("check", evidence.CHECKS)
 def test_evidence_is_safe(check, model):
     figures = list(check(model, 1))
-    unsafe = [figure for figure in figures if not figure.is_safe]
-    assert figures and [f for f in unsafe if not f.meaning.endswith(KNOWN_MISSES[model])] == []
-    if unsafe:
-        pytest.xfail(str(unsafe))
+    assert figures and [figure for figure in figures if not figure.is_safe] == []
 
 
 @pytest.mark.skipif(not shutil.which("tesseract"), reason="needs Tesseract")

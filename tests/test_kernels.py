@@ -55,6 +55,7 @@ def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
     frames = with_noise(clean_frames(6), sigma)
     in_bytes = denoised(frames, strength=strength)
     monkeypatch.setattr(steps, "has_byte_arithmetic", lambda: False)
+    monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
     assert psnr(in_bytes, denoised(frames, strength=strength)) > 47
 
 

@@ -1,4 +1,3 @@
-import itertools
 import threading
 import time
 
@@ -7,6 +6,7 @@ import pytest
 import torch
 
 from streamdenoise.denoisers.model import Model
+from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.frames import FrameFormat
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.video import Picture
@@ -15,7 +15,7 @@ from streamdenoise.ring import Download, Ring
 from streamdenoise.settings import Settings
 
 
-class Endless:
+class Ends:
     """A source and a sink in one, which can fail at either end."""
 
     def __init__(self, path, failing):
@@ -25,7 +25,7 @@ class Endless:
         self.failing, self.read, self.written, self.most_ahead = failing, 0, 0, 0
 
     def __iter__(self):
-        for self.read in itertools.count():
+        for self.read in range(500):
             if self.failing == "reader" and self.read == 30:
                 raise RuntimeError("reader")
             yield self.picture
@@ -39,13 +39,13 @@ class Endless:
 
 
 @pytest.mark.parametrize("stage", ["reader", "denoiser", "writer"])
-def test_an_error_in_any_stage_stops_all_and_is_raised(cam, stage):
+def test_an_error_in_any_stage_stops_all_and_is_raised(cam, stage, monkeypatch):
     def broken(*_, **__):
         raise RuntimeError("denoiser")
 
-    ends, model, threads = Endless(cam, stage), Model(Settings()), threading.active_count()
+    ends, model, threads = Ends(cam, stage), Model(Settings()), threading.active_count()
     if stage == "denoiser":
-        model.network.conclude = broken
+        monkeypatch.setattr(StreamDenoiser, "push", broken)
     with pytest.raises(RuntimeError, match=stage):
         run_pipeline(ends, ends, model, lambda: None)
     assert threading.active_count() == threads

@@ -6,6 +6,8 @@ from streamdenoise.temporal.resampling import local_mean, pooled, resized
 
 NOISE_WINDOW, DETAIL_WINDOW = 7, 3
 FAINTEST_DETAIL = 1e-6
+# Power measured over so few samples often exceeds that of the noise by chance.
+NOISE_MARGIN = 2
 
 
 def coarsened(chroma: Tensor, step: tuple[int, int]) -> Tensor:
@@ -29,7 +31,8 @@ def with_fine_detail(
     """
     detail = full - refined(coarse, step, full.shape, "bilinear")
     # White noise has this much more power in the detail than in the view.
-    noise = local_mean((coarse - cleaned).square_(), NOISE_WINDOW).mul_(step[0] * step[1] - 1)
+    noise = local_mean((coarse - cleaned).square_(), NOISE_WINDOW)
+    noise *= (step[0] * step[1] - 1) * NOISE_MARGIN
     power = local_mean(coarsened(detail.square(), step), DETAIL_WINDOW).add_(FAINTEST_DETAIL)
     kept = refined(noise.div_(power).neg_().add_(1).clamp_(min=0), step, full.shape, "nearest")
     return refined(cleaned, step, full.shape, "bilinear").addcmul_(detail, kept)

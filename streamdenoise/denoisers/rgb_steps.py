@@ -10,7 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamdenoise.denoisers.chroma import DETAIL_WINDOW, FAINTEST_DETAIL, NOISE_WINDOW
+from streamdenoise.denoisers.chroma import (
+    DETAIL_WINDOW,
+    FAINTEST_DETAIL,
+    NOISE_MARGIN,
+    NOISE_WINDOW,
+)
 from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.kernels.lanes import clamped, load, picker, store
 from streamdenoise.kernels.moving import Array
@@ -131,7 +136,7 @@ def _measure(
         for start in range(0, width, RUN):
             x = min(start, width - RUN)
             removed = load(coarse, _in_canvas(y, x), RUN) - load(cleaned, _in_canvas(y, x), RUN)
-            store(noise, (y // 2, x // 2, 0), removed * removed * 3)
+            store(noise, (y // 2, x // 2, 0), removed * removed * (3 * NOISE_MARGIN))
             (a, b), (c, d) = (
                 _detail(rgb, to_yuv, coarse, y, x),
                 _detail(rgb, to_yuv, coarse, y + 1, x),

@@ -60,7 +60,8 @@ def tensor_of(array: np.ndarray) -> Tensor:
 @functools.cache
 def _sources_digest() -> str:
     package = Path(__file__).parents[1]
-    paths = sorted([*package.glob("kernels/*.py"), *package.glob("models/*.py")])
+    folders = ("denoisers", "kernels", "models")
+    paths = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
 
 

@@ -26,7 +26,7 @@ LARGEST_BAND = 127 * STEP
 # Keeps the root's slope finite at zero.
 ENERGY_FLOOR = 0.015
 # A gate goes from shut to open over six units of its score.
-BOLDEST_SHIFT = 1.5
+BOLDEST_SHIFT = 0.75
 COARSE_BANDS, COARSE_SIDE = 24, 5
 
 
