@@ -20,6 +20,7 @@ from streamdenoise.settings import Settings
 from streamdenoise.temporal.chains import chained_flows
 from streamdenoise.temporal.flow import FlowEstimator, shrink_for, thumbnail
 from streamdenoise.temporal.matching import matched_flow
+from streamdenoise.temporal.refining import refined
 
 # DIS runs on at most about this many pixels: all of 360p, or 1080p at a third of its size.
 FLOW_PIXELS = 260_000
@@ -76,9 +77,11 @@ class LookaheadDenoiser:
     def _flow(self, luma: Tensor, other: Tensor) -> Tensor:
         if finds_flow_itself(self._device):
             return self._match(luma, other)[0]
-        flow, _ = self._estimate(_thumbnail(luma), _thumbnail(other))
+        coarse, _ = self._estimate(_thumbnail(luma), _thumbnail(other))
         blocks = [side // BLOCK_SIDE for side in luma.shape[:1:-1]]
-        return torch.from_numpy(cv2.resize(flow, blocks, interpolation=cv2.INTER_AREA))[None]
+        flow = torch.from_numpy(cv2.resize(coarse, blocks, interpolation=cv2.INTER_AREA))[None]
+        # DIS at full size is already better than refining would leave it.
+        return refined(flow, luma, other) if luma.numel() > FLOW_PIXELS else flow
 
     def _next(self) -> Planes:
         index = len(self._window) - self._waiting
