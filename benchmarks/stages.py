@@ -120,16 +120,13 @@ def models(folder):
 
 
 def fusion(folder):
-    frames, form = frames_of(mosaic_file(folder, 30))
-    pushes = [
-        model_named("ffdnet", folder, **options).denoiser(form).push
-        for options in ({}, {"temporal": False, "sigma": 20})
-    ]
-    rounds = [[seconds_each(push, frames, 7) for push in pushes] for _ in range(2)]
-    fused, alone = map(min, zip(*rounds, strict=True))
-    print(
-        f"FFDNet, 360p: fused {fused:.3f} s a frame; alone {alone:.3f}; ratio {fused / alone:.2f}"
-    )
+    for tiles, count in ((1, 40), (3, 13)):
+        frames, form = frames_of(mosaic_file(folder, count, tiles))
+        fused, alone = (
+            seconds_each(model_named("ffdnet", folder, **options).denoiser(form).push, frames, 7)
+            for options in ({}, {"temporal": False, "sigma": 20})
+        )
+        print(f"FFDNet, {form.height}p: {alone:.3f} s a frame; {fused / alone:.2f} times, fused")
 
 
 if __name__ == "__main__":
