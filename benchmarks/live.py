@@ -9,11 +9,13 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import urllib.request
 from datetime import datetime
 from pathlib import Path
 
@@ -25,7 +27,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from commands import COMMAND, wait_until
 from mosaics import mosaic_frames
 from recordings import packets_of, write_video
-from servers import Camera, Server
+from servers import Camera, Server, free_port
 
 CLIP_FRAMES, KEYFRAME_EVERY = 100, 50
 # Each frame carries its number in binary, as squares along its top edge.
@@ -86,6 +88,7 @@ def logged(words):
 
 def pace(server, arguments):
     outputs = ["-o", "a.mp4", "-o", server.url("out"), "--original", "b.mkv", "--report", "r.json"]
+    outputs += ["--metrics", port := free_port()]
     with (
         Camera(clip(arguments.tiles), server.url("in")),
         denoising(server.url("in"), *outputs, *arguments.flags.split()) as run,
@@ -96,6 +99,8 @@ def pace(server, arguments):
         process.cpu_percent()
         time.sleep(arguments.seconds)
         load, memory = process.cpu_percent(), process.memory_info().rss / 1e6
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as metrics:
+            within = float(re.findall(r"delay_seconds\S* ([\d.]+)", metrics.read().decode())[0])
         server.freeze()
         time.sleep(1)
         signalled = time.monotonic()
@@ -115,6 +120,7 @@ def pace(server, arguments):
     print(
         f"{360 * arguments.tiles}p: {figures['frames']} frames, {figures['bypassed']} bypassed, "
         f"{figures['dropped']} dropped; {load:.0f}% of a core, {memory:.0f} MB\n"
+        f"from packet in to packet out: 95th percentile {within * 1000:.0f} ms\n"
         f"from the camera's viewer to ours: median {np.median(delays) * 1000:.0f} ms, "
         f"95th percentile {np.quantile(delays, 0.95) * 1000:.0f} ms\n"
         f"SIGTERM with the server frozen: {stopping:.1f} s"
