@@ -337,6 +337,7 @@ def test_http_mjpeg_is_timed_by_arrival_and_may_change_size_midway():
 
 def test_a_model_too_slow_for_the_feed_is_bypassed_and_no_frame_is_lost(server):
     words = ["-o", "a.mp4", "--original", "own.mkv", "--model", "rrednet", "--report", "r.json"]
+    words += ["--passes", 4]
     with (
         Camera(clip(size=(64, 48)), server.url("yard")),
         live("run", server.url("yard"), *words, "--duration", 3) as run,
