@@ -63,8 +63,7 @@ class LookaheadDenoiser:
         # Flow between pilots is truer than between noisy frames.
         before, self._last_pilot = self._last_pilot, pilot.luma
         if follows_on:
-            self._window[-1].steps[-1] = self._flow(pilot.luma, before)
-            self._window[-2].steps[1] = self._flow(before, pilot.luma)
+            self._window[-1].steps[-1], self._window[-2].steps[1] = self._flows(pilot.luma, before)
         self._waiting += 1
         return [self._next()] if self._waiting > self.delay else []
 
@@ -74,10 +73,15 @@ class LookaheadDenoiser:
         self._first_look.flush()
         return results
 
-    def _flow(self, luma: Tensor, other: Tensor) -> Tensor:
+    def _flows(self, luma: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """There and back."""
         if finds_flow_itself(self._device):
-            return self._match(luma, other)[0]
-        coarse, _ = self._estimate(_thumbnail(luma), _thumbnail(other))
+            return self._match(luma, other)[0], self._match(other, luma)[0]
+        small = _thumbnail(luma), _thumbnail(other)
+        return self._host_flow(luma, other, small), self._host_flow(other, luma, small[::-1])
+
+    def _host_flow(self, luma: Tensor, other: Tensor, small: tuple[np.ndarray, ...]) -> Tensor:
+        coarse, _ = self._estimate(*small)
         blocks = [side // BLOCK_SIDE for side in luma.shape[:1:-1]]
         flow = torch.from_numpy(cv2.resize(coarse, blocks, interpolation=cv2.INTER_AREA))[None]
         # DIS at full size is already better than refining would leave it.

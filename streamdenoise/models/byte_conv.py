@@ -56,10 +56,10 @@ class ByteConv:
         rest = (self._bias, *self._geometry, *self._target, "none", [], None)
         return array_of(torch.ops.onednn.qconv2d_pointwise(*self._operands(values), *rest)[0])
 
-    def onto(self, total: np.ndarray, step: float, zero: int, values: np.ndarray) -> np.ndarray:
-        """Adds to the bytes `total`, in place."""
-        adding: Any = (step, zero, "sum", None, None, [], None)
-        rest = (tensor_of(total), self._bias, *self._geometry, *self._target, *adding)
+    def plus_input(self, values: np.ndarray) -> np.ndarray:
+        """For a padded layer whose source and target are alike."""
+        adding: Any = (*self._source, "sum", None, None, [], None)
+        rest = (tensor_of(values.copy()), self._bias, *self._geometry, *self._target, *adding)
         return array_of(
             torch.ops.onednn.qconv2d_pointwise.binary(*self._operands(values), *rest)[0]
         )

@@ -4,8 +4,6 @@ Only the estimates are bytes. The picture, the mismatch and the blend stay float
 lost from deep footage. Arrays here are (height, width, channels).
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,16 +12,16 @@ from streamdenoise.kernels.running import array_of, tensor_of
 from streamdenoise.models import byte_steps
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE
 from streamdenoise.models.byte_conv import ByteConv
-from streamdenoise.models.byte_steps import FEATURE_ZERO, SCORE_STEP, SIGNED_ZERO
+from streamdenoise.models.byte_steps import CLUES, ENERGIES, FEATURE_ZERO, SCORE_STEP, SIGNED_ZERO
 from streamdenoise.models.gating import BOLDEST_SHIFT, STEP, Context
-from streamdenoise.models.stream import CLUE_CHANNELS, HIDDEN_CHANNELS, State, StreamNet
+from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
 
 FEATURE, SIGNED = (STEP, FEATURE_ZERO), (STEP, SIGNED_ZERO)
 
 
 def fits_in_bytes(network: StreamNet) -> bool:
     """The kernels take sixteen channels at a time, of one block or of two."""
-    shape: Any = network.shape
+    shape = network.shape
     return not shape["bands"] % 16 and not any(width % 8 for width in shape["widths"])
 
 
@@ -42,9 +40,9 @@ class ByteContext:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         coarse = self._down(features)
-        coarse = self._before.onto(coarse.copy(), *FEATURE, coarse)
+        coarse = self._before.plus_input(coarse)
         coarse = self._inner(coarse) if self._inner else coarse
-        coarse = self._after.onto(coarse.copy(), *FEATURE, coarse)
+        coarse = self._after.plus_input(coarse)
         byte_steps.add_detail(len(coarse), self._up(coarse), features)
         return features
 
@@ -60,7 +58,7 @@ class ByteStreamNet:
         stems = (network.from_mismatch, network.from_pilot, network.from_clues, network.from_bands)
         weight = torch.cat([layer.weight for layer in stems], 1)
         zeros = torch.full((weight.shape[1],), FEATURE_ZERO)
-        zeros[2 * BLOCK_CHANNELS :][:CLUE_CHANNELS] = SIGNED_ZERO
+        zeros[CLUES:ENERGIES] = SIGNED_ZERO
         self._stem = ByteConv(weight, network.from_bands.bias, (STEP, zeros), FEATURE)
         self._inputs, self._context = weight.shape[1], ByteContext(network.context)
         # One convolution makes all that is decided, each part scaled to fill a byte.

@@ -88,7 +88,7 @@ class LookaheadTask:
             neighbours[offset] = warp_and_pack(*planes_of(gathered("noisy", offset)), flow)
         pilot = gathered("pilot").permute(0, 3, 1, 2).float()
         noisy = pack(*planes_of(gathered("noisy")))
-        result = self.network(noisy, pilot, list(neighbours.items()), known)
+        result = self.network(noisy, pilot, neighbours.items(), known)
         clean, before = planes_of(gathered("clean")), planes_of(gathered("clean", -1))
         return stream_errors(
             unpack(result), clean, before, usable[BEHIND][-1], known[-1], self.config
