@@ -19,7 +19,7 @@ from mosaics import mosaic_file, mosaic_frames
 
 from streamdenoise.denoisers import steps, view
 from streamdenoise.denoisers.model import Model
-from streamdenoise.frames import Frame, FrameFormat
+from streamdenoise.frames import FrameFormat
 from streamdenoise.media.video import plane_views
 from streamdenoise.models.catalogue import CATALOGUE
 from streamdenoise.models.weights import build_network, save_network
@@ -45,7 +45,7 @@ def frames_of(path, device="cpu"):
     with av.open(path) as file:
         hosts = [tuple(map(torch.tensor, plane_views(frame))) for frame in file.decode(video=0)]
     height, width = hosts[0][0].shape
-    frames = [Frame(tuple(plane.to(device) for plane in host), host) for host in hosts]
+    frames = [tuple(plane.to(device) for plane in host) for host in hosts]
     return frames, FrameFormat(width, height, "yuv", 8, (2, 2), full_range=False)
 
 
@@ -102,7 +102,7 @@ def api(folder):
         "the API on RGB arrays": (streamdenoise.Denoiser(device="cpu"), images),
         "bare, on RGB planes": (
             model.denoiser(FrameFormat(form.width, form.height, "rgb")).push,
-            [Frame(x, x) for x in planes],
+            planes,
         ),
         "bare, on 4:2:0": (model.denoiser(form).push, yuv),
     }

@@ -10,7 +10,7 @@ from torch import Tensor
 from streamdenoise import denoisers
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError
-from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.settings import Settings
 
 Image = TypeVar("Image", np.ndarray, Tensor)
@@ -76,8 +76,8 @@ class Denoiser:
             if planes.is_floating_point()
             else planes.clone(memory_format=torch.contiguous_format)
         )
-        copies = (tuple(planes.to(where))[:: self._step] for where in (self._model.device, "cpu"))
-        return results + [self._restored(result) for result in self._denoiser.push(Frame(*copies))]
+        ordered = tuple(planes.to(self._model.device))[:: self._step]
+        return results + [self._restored(result) for result in self._denoiser.push(ordered)]
 
     @torch.no_grad()
     def flush(self) -> list[Any]:

@@ -1,7 +1,7 @@
 """Frames as planar tensors, and the arithmetic between their samples and 8-bit levels."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -12,12 +12,6 @@ from streamdenoise.colour import BT709
 
 # Two-dimensional planes: grey; or Y, U and V; or R, G and B.
 Planes = tuple[Tensor, ...]
-
-
-class Frame(NamedTuple):
-    planes: Planes
-    # The same samples in main memory, where optical flow is computed.
-    host: Planes
 
 
 @dataclass(frozen=True)
@@ -72,9 +66,9 @@ class FrameFormat:
         samples = cv2.addWeighted(levels, self.samples_per_level, levels, 0, 0, dtype=kind)
         return samples if self.depth in (8, 16) else samples.clip(max=largest, out=samples)
 
-    def brightness(self, frame: Frame) -> np.ndarray:
+    def brightness(self, frame: Planes) -> np.ndarray:
         """An 8-bit grey picture of the frame, in main memory."""
-        plane = frame.host[1 if self.layout == "rgb" else 0]
+        plane = frame[1 if self.layout == "rgb" else 0].cpu()
         if self.depth == 8:
             return plane.numpy()
         return cv2.convertScaleAbs(plane.numpy(), alpha=1 / self.samples_per_level)

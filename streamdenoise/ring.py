@@ -7,17 +7,17 @@ the copy against the denoiser's work, so handing over a frame never makes the ho
 import torch
 
 from streamdenoise.channel import Channel
-from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes
 
 
 class Slot:
     def __init__(self, frame_format: FrameFormat, device: torch.device) -> None:
         on_cuda = device.type == "cuda"
-        host = tuple(
+        self.staged = tuple(
             torch.empty(shape, dtype=frame_format.dtype, pin_memory=on_cuda)
             for shape in frame_format.plane_shapes
         )
-        self.frame = Frame(tuple(plane.to(device) for plane in host), host)
+        self.frame = tuple(plane.to(device) for plane in self.staged)
         if on_cuda:
             self.uploaded, self.consumed = torch.cuda.Event(), torch.cuda.Event()
 
@@ -35,17 +35,17 @@ class Ring:
         slot = self.free.get()
         if self._copy_stream is not None:
             slot.uploaded.synchronize()
-        for staged, plane in zip(slot.frame.host, planes, strict=True):
+        for staged, plane in zip(slot.staged, planes, strict=True):
             staged.numpy()[:] = plane.numpy()
         if self._copy_stream is not None:
             with torch.cuda.stream(self._copy_stream):
                 self._copy_stream.wait_event(slot.consumed)
-                for target, staged in zip(*slot.frame, strict=True):
+                for target, staged in zip(slot.frame, slot.staged, strict=True):
                     target.copy_(staged, non_blocking=True)
                 slot.uploaded.record(self._copy_stream)
         return slot
 
-    def read(self, slot: Slot) -> Frame:
+    def read(self, slot: Slot) -> Planes:
         if self._copy_stream is not None:
             torch.cuda.current_stream(self._device).wait_event(slot.uploaded)
         return slot.frame

@@ -17,7 +17,7 @@ from torch import nn
 from streamdenoise import DenoiseError, Denoiser, denoise
 from streamdenoise.denoisers import tiles
 from streamdenoise.denoisers.model import Model
-from streamdenoise.frames import Frame, FrameFormat
+from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE
 from streamdenoise.models.cost import cost_of
 from streamdenoise.models.dncnn import DnCNN
@@ -153,7 +153,7 @@ def test_values_outside_the_legal_range_survive_a_network_that_clips(idle_model,
         torch.full(shape, level, dtype=torch.uint8)
         for shape, level in zip(frame_format.plane_shapes, levels, strict=True)
     )
-    (result,) = model.denoiser(frame_format).push(Frame(planes, planes))
+    (result,) = model.denoiser(frame_format).push(planes)
     assert all(map(torch.equal, result, planes))
 
 

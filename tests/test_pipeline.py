@@ -57,7 +57,7 @@ def test_the_ring_reuses_its_slots_and_mixes_no_frames(device):
     downloads, addresses = [], set()
     for level in range(50):
         slot = ring.fill((torch.full((360, 640), level, dtype=torch.uint8),))
-        (plane,) = ring.read(slot).planes
+        (plane,) = ring.read(slot)
         addresses.add(plane.data_ptr())
         downloads.append(Download((plane + 1,)))
         ring.release(slot)

@@ -2,14 +2,14 @@
 
 from typing import Protocol
 
-from streamdenoise.frames import Frame, Planes
+from streamdenoise.frames import Planes
 
 
 class Denoiser(Protocol):
     # How many frames later each frame comes back. A frame must stay unchanged until it has.
     delay: int
 
-    def push(self, frame: Frame) -> list[Planes]: ...
+    def push(self, frame: Planes) -> list[Planes]: ...
 
     def flush(self) -> list[Planes]:
         """The frames still held. After this the denoiser starts afresh."""

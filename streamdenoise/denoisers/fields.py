@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from streamdenoise.denoisers import Denoiser
-from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes
 
 
 class FieldDenoiser:
@@ -17,9 +17,9 @@ class FieldDenoiser:
         self._fields = [make(field_format), make(field_format)]
         self.delay = self._fields[0].delay
 
-    def push(self, frame: Frame) -> list[Planes]:
+    def push(self, frame: Planes) -> list[Planes]:
         results = [
-            denoiser.push(Frame(*(self._field(planes, parity) for planes in frame)))
+            denoiser.push(self._field(frame, parity))
             for parity, denoiser in enumerate(self._fields)
         ]
         return list(map(self._weave, *results))

@@ -8,7 +8,7 @@ from torch.nn import functional
 from streamdenoise.colour import inverse, rgb_to_yuv_matrix
 from streamdenoise.denoisers.chroma import coarsened, refined
 from streamdenoise.denoisers.tiles import affordable_pixels, run_tiled
-from streamdenoise.frames import Frame, FrameFormat, Planes, transform
+from streamdenoise.frames import FrameFormat, Planes, transform
 from streamdenoise.models.frame import FrameNet
 from streamdenoise.models.strips import Parts
 from streamdenoise.settings import Settings
@@ -30,8 +30,8 @@ class FrameDenoiser:
         self._fusion = Fusion(self.delay, None if settings.sigma is None else settings.sigma / 255)
         self._to_unit = _to_unit_matrix(frame_format)
 
-    def push(self, frame: Frame) -> list[Planes]:
-        planes = [self._format.to_levels(plane)[None, None] for plane in frame.planes]
+    def push(self, frame: Planes) -> list[Planes]:
+        planes = [self._format.to_levels(plane)[None, None] for plane in frame]
         step, shape = self._format.chroma_step, planes[0].shape
         levels = torch.cat(
             [planes[0], *(refined(x, step, shape, "nearest") for x in planes[1:])], 1

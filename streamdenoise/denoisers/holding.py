@@ -11,7 +11,7 @@ import torch
 
 from streamdenoise.denoisers import Denoiser
 from streamdenoise.devices import upload
-from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes
 
 TILE = 8
 # Frames that a tile gets to settle first, so that no trace of what has just left it is held.
@@ -29,8 +29,8 @@ class HoldingDenoiser:
         self._output: Planes = ()
         self._held: deque[np.ndarray] = deque()
 
-    def push(self, frame: Frame) -> list[Planes]:
-        before, self._input = self._input, [plane.numpy().copy() for plane in frame.host]
+    def push(self, frame: Planes) -> list[Planes]:
+        before, self._input = self._input, [plane.cpu().numpy().copy() for plane in frame]
         still = np.full(self._ages.shape, bool(before))
         for old, new, step in zip(before, self._input, self._steps, strict=False):
             if still.any():

@@ -12,7 +12,7 @@ from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.view import Seen
 from streamdenoise.devices import fastest_precision, finds_flow_itself, running_in
-from streamdenoise.frames import Frame, Planes
+from streamdenoise.frames import Planes
 from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack, warp_and_pack
 from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
 from streamdenoise.models.strips import Parts, in_strips
@@ -56,7 +56,7 @@ class LookaheadDenoiser:
         self._last_pilot = torch.empty(0)
         self._waiting = 0
 
-    def push(self, frame: Frame) -> list[Planes]:
+    def push(self, frame: Planes) -> list[Planes]:
         seen, pilot, follows_on = self._first_look.step(frame)
         kept = seen._replace(luma=seen.luma.clone(), chroma=seen.chroma.clone())
         self._window.append(_Waiting(kept, pack(pilot.luma, pilot.chroma)))

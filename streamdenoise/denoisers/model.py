@@ -20,7 +20,7 @@ from streamdenoise.denoisers.view import View
 from streamdenoise.devices import fastest_precision, find_device, finds_flow_itself
 from streamdenoise.errors import DenoiseError
 from streamdenoise.files import sha256_of
-from streamdenoise.frames import Frame, FrameFormat
+from streamdenoise.frames import FrameFormat
 from streamdenoise.models.catalogue import CATALOGUE, SHIPPED, weights_file
 from streamdenoise.models.dncnn import DnCNN
 from streamdenoise.models.frame import FrameNet
@@ -110,7 +110,7 @@ class Model:
             denoiser, planes = self.denoiser(frame_format), (torch.zeros(32, 32).byte(),)
             with torch.inference_mode():
                 for _ in range(self.delay + 2):
-                    denoiser.push(Frame(planes, planes))
+                    denoiser.push(planes)
 
     def denoiser(self, frame_format: FrameFormat) -> Denoiser:
         if frame_format.interlaced:

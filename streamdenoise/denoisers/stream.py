@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from streamdenoise.denoisers.view import Seen, View
-from streamdenoise.frames import Frame, Planes
+from streamdenoise.frames import Planes
 from streamdenoise.models.stream import State
 from streamdenoise.settings import Settings
 
@@ -20,11 +20,11 @@ class StreamDenoiser:
         self._temporal, self._strength = settings.temporal, settings.strength
         self._state: State | None = None
 
-    def push(self, frame: Frame) -> list[Planes]:
+    def push(self, frame: Planes) -> list[Planes]:
         seen, state, _ = self.step(frame)
         return [self.view.restore(seen, state.luma, state.chroma, self._strength)]
 
-    def step(self, frame: Frame) -> tuple[Seen, State, bool | Tensor]:
+    def step(self, frame: Planes) -> tuple[Seen, State, bool | Tensor]:
         """Also whether the frame follows on from the one before."""
         seen = self.view.see(frame)
         state, follows_on = self._step(seen, self._state)

@@ -16,7 +16,7 @@ from streamdenoise.denoisers import rgb_steps
 from streamdenoise.denoisers.canvas import Canvas
 from streamdenoise.denoisers.chroma import coarsened, with_fine_detail
 from streamdenoise.devices import upload
-from streamdenoise.frames import Frame, FrameFormat, Planes, transform
+from streamdenoise.frames import FrameFormat, Planes, transform
 from streamdenoise.models.blocks import BLOCK_SIDE
 from streamdenoise.models.stream import MARGIN
 
@@ -27,7 +27,7 @@ YUV_TO_RGB = inverse(RGB_TO_YUV)
 class Seen(NamedTuple):
     """`luma` and `chroma` have mirrored margins, and last only until the next frame is seen."""
 
-    frame: Frame
+    frame: Planes
     luma: Tensor
     chroma: Tensor
     # The chroma at its own size, if that is finer than 4:2:0.
@@ -46,8 +46,8 @@ class View:
         scale = frame_format.samples_per_level
         self._matrices = RGB_TO_YUV / [scale, scale, scale, 1], YUV_TO_RGB * scale
 
-    def see(self, frame: Frame) -> Seen:
-        full_chroma = self._load(frame.planes)
+    def see(self, frame: Planes) -> Seen:
+        full_chroma = self._load(frame)
         return Seen(frame, self._luma.mirror(), self._chroma.mirror(), full_chroma)
 
     def restore(self, seen: Seen, luma: Tensor, chroma: Tensor, strength: float) -> Planes:
@@ -58,7 +58,7 @@ class View:
         if self._rgb_in_kernels:
             # The result's own margins are not to be trusted.
             chroma = self._chroma.mirror(chroma.clone())
-            return rgb_steps.restored(seen.frame.planes, self._matrices, seen.chroma, luma, chroma)
+            return rgb_steps.restored(seen.frame, self._matrices, seen.chroma, luma, chroma)
         luma, chroma = self._luma.crop(luma), self._chroma.crop(chroma)
         if seen.full_chroma is not None:
             coarse = self._chroma.crop(seen.chroma)
@@ -104,9 +104,9 @@ class View:
         self._chroma.inside.copy_(coarsened(full_chroma, self._to_420))
         return full_chroma
 
-    def _is_colourless(self, frame: Frame) -> bool:
+    def _is_colourless(self, frame: Planes) -> bool:
         """Infrared footage is grey in a colour format, and must not gain a tint."""
-        first, *others = (plane.numpy() for plane in frame.host)
+        first, *others = (plane.cpu().numpy() for plane in frame)
         if self.format.layout == "rgb":
             pairs = [(other, first) for other in others]
         else:
@@ -114,8 +114,8 @@ class View:
         # A glance at some rows settles it for nearly every frame that has colour.
         return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in pairs)
 
-    def _colourless_result(self, frame: Frame, luma: Tensor) -> Planes:
+    def _colourless_result(self, frame: Planes, luma: Tensor) -> Planes:
         grey = self.format.to_samples(luma[0, 0])
         if self.format.layout == "rgb":
             return (grey,) * 3
-        return grey, *(plane.clone() for plane in frame.planes[1:])
+        return grey, *(plane.clone() for plane in frame[1:])

@@ -10,7 +10,7 @@ import torch
 
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError
-from streamdenoise.frames import Frame, FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.media.glimpses import extent, glimpses
 from streamdenoise.media.reader import Reader
 from streamdenoise.media.video import Picture
@@ -140,7 +140,7 @@ def _last_denoised(
     ordered = frames[::-1] if denoiser.delay else frames
     results, started = [], time.perf_counter()
     for planes in ordered:
-        results += denoiser.push(Frame(tuple(plane.to(model.device) for plane in planes), planes))
+        results += denoiser.push(tuple(plane.to(model.device) for plane in planes))
     results = results or denoiser.flush()
     result = tuple(plane.cpu() for plane in results[0 if denoiser.delay else -1])
     return result, (time.perf_counter() - started) / len(results)
