@@ -78,12 +78,16 @@ class Settings(Table):
     def from_options(cls, config: str | Path | None = None, **options: Any) -> Self:
         """The defaults, overridden by the `config` file and then by each option but None."""
         given = {key: value for key, value in options.items() if value is not None}
-        stored = {} if config is None else read_toml(Path(config))
-        if not stored:
+        if config is None:
             return cls.checked(given)
+        stored = read_toml(Path(config))
         try:
             return cls.checked(stored | given)
         except DenoiseError as error:
-            # The file is named only if the fault is not in the options.
-            cls.checked(given)
+            # The file is named unless the options have the same fault without it.
+            try:
+                cls.checked(given)
+            except DenoiseError as alone:
+                if alone.args == error.args:
+                    raise alone from None
             raise DenoiseError(f"{config}: {error}") from None

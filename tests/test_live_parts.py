@@ -1,5 +1,6 @@
 """The parts of a live run whose hard cases a real camera cannot be made to show on demand."""
 
+import logging
 import os
 import time
 from pathlib import Path
@@ -16,12 +17,15 @@ from recordings import ROOT, noisy_frames, write_video
 
 from streamdenoise import DenoiseError
 from streamdenoise.addresses import Address
+from streamdenoise.cli.status import StatusDisplay
+from streamdenoise.denoisers.model import Model
 from streamdenoise.live.backlog import Backlog
+from streamdenoise.live.camera import Camera
 from streamdenoise.live.clock import Clock
 from streamdenoise.live.health import Health
 from streamdenoise.live.recorder import Recorder
 from streamdenoise.live.retention import Retention
-from streamdenoise.live.settings import StationSettings
+from streamdenoise.live.settings import CameraSettings, StationSettings
 from streamdenoise.live.shedding import Shedder
 from streamdenoise.media.parcels import SOUND, VIDEO, HeaderDraft, Parcel
 from streamdenoise.media.steady_sound import SteadySound
@@ -219,6 +223,44 @@ def test_a_misspelt_key_of_a_camera_is_named():
     assert "cameras.yard: unknown key 'segmnet'; did you mean" in refusal("watch", "a.toml")
     Path("a.toml").write_text('[cameras.yard]\nurl = "rtsp://cam@host"\npassword = "hunter2"')
     assert "hunter2" not in refusal("watch", "a.toml")
+
+
+def test_a_file_without_cameras_says_how_to_add_one():
+    Path("a.toml").write_text("[defaults]\nsegment = 900")
+    assert "such as [cameras.yard]" in refusal("watch", "a.toml")
+
+
+def test_a_typo_in_the_file_is_not_blamed_on_a_flag_that_relies_on_the_file():
+    Path("a.toml").write_text("segment = 900\nstrenght = 1")
+    line = refusal("run", NOWHERE, "--config", "a.toml", "--keep-days", 3)
+    assert "a.toml: unknown key 'strenght'" in line
+
+
+@pytest.fixture
+def camera():
+    settings = CameraSettings(url=NOWHERE, duration=5)
+    return Camera("yard", settings, Model(settings))
+
+
+def test_a_slow_start_up_does_not_count_as_waiting_for_the_camera(camera):
+    def failure_after(seconds):
+        with mock.patch("time.monotonic", return_value=began + seconds):
+            return camera.failure
+
+    began = time.monotonic()
+    with (
+        mock.patch("time.monotonic", return_value=began + 60),
+        mock.patch("threading.Thread.start"),
+    ):
+        camera.start()
+    assert failure_after(61) is None
+    assert "no video came" in str(failure_after(80))
+
+
+def test_frames_lost_just_before_the_end_are_logged(camera, caplog):
+    with caplog.at_level(logging.INFO), StatusDisplay([camera]):
+        camera.outlets[0].backlog.refused_frames = 7
+    assert "yard: 7 frames were missed by an output" in caplog.text
 
 
 def test_the_surveillance_profile_keeps_originals_and_deletes_nothing():

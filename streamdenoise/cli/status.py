@@ -16,7 +16,8 @@ from rich.table import Table
 from streamdenoise.cli.printing import as_text, say
 from streamdenoise.live.camera import Camera
 
-SUMMARY_SECONDS, LOSS_SECONDS = 600, 10
+FIRST_SUMMARY_SECONDS, SUMMARY_SECONDS = 10, 600
+FIRST_LOSS_SECONDS, LOSS_SECONDS = 2, 10
 MOST_WAITING_LINES, LAST_LINES_SECONDS = 1000, 0.3
 LOSSES = {
     "bypassed": "passed through undenoised to keep up",
@@ -35,13 +36,15 @@ class StatusDisplay(logging.Handler):
         self._lines: queue.Queue[str | None] = queue.Queue(MOST_WAITING_LINES)
         self._printing = threading.Thread(target=self._print, daemon=True)
         self._told = {camera: dict.fromkeys(LOSSES, 0) for camera in cameras}
-        self._losses_due, self._summary_due = time.monotonic() + 2, time.monotonic() + LOSS_SECONDS
+        self._losses_due = time.monotonic() + FIRST_LOSS_SECONDS
+        self._summary_due = time.monotonic() + FIRST_SUMMARY_SECONDS
 
     def __enter__(self) -> Self:
         self._printing.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._tell_losses()
         for camera in self._cameras:
             if camera.health.frames:
                 self._summarise(camera)
@@ -58,16 +61,19 @@ class StatusDisplay(logging.Handler):
         now = time.monotonic()
         if now > self._losses_due:
             self._losses_due = now + LOSS_SECONDS
-            for camera, told in self._told.items():
-                figures = camera.figures()
-                for key, fate in LOSSES.items():
-                    if count := figures[key] - told[key]:
-                        camera.health.tell(f"{count} frames {fate}")
-                    told[key] = figures[key]
+            self._tell_losses()
         if now > self._summary_due and not self._console.is_terminal:
             self._summary_due = now + SUMMARY_SECONDS
             for camera in self._cameras:
                 self._summarise(camera)
+
+    def _tell_losses(self) -> None:
+        for camera, told in self._told.items():
+            figures = camera.figures()
+            for key, fate in LOSSES.items():
+                if count := figures[key] - told[key]:
+                    camera.health.tell(f"{count} frames {fate}")
+                told[key] = figures[key]
 
     def _summarise(self, camera: Camera) -> None:
         camera.health.tell(", ".join(f"{key} {value}" for key, value in _cells(camera).items()))

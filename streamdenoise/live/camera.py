@@ -57,11 +57,13 @@ class Camera:
             raise DenoiseError("MPEG-TS has no tag to mark a segment as ours to delete; use .mp4")
         self._container = strictest([outlet.container for outlet in self._denoised], settings)
         self._denoising = threading.Thread(target=self._denoise, daemon=True)
+        # When it was started, and when its first frame came.
+        self._started = math.inf
         self._began: float | None = None
-        self._started = time.monotonic()
         self._has_served_its_time = False
 
     def start(self) -> None:
+        self._started = time.monotonic()
         for recorder in self.recorders:
             with writing(recorder.path):
                 recorder.path.parent.mkdir(parents=True, exist_ok=True)

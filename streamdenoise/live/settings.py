@@ -12,6 +12,8 @@ from streamdenoise.config_files import Table, read_text, read_toml
 from streamdenoise.errors import DenoiseError
 from streamdenoise.settings import Seconds, Settings
 
+TABLE_HINT = "give each camera a table of its own, such as [cameras.yard]"
+
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -68,7 +70,7 @@ class StationSettings(Table):
 
     metrics: ListeningPlace | None = None
     defaults: dict[str, Any] = Field({}, repr=False)
-    cameras: dict[str, CameraSettings] = Field(min_length=1)
+    cameras: dict[str, CameraSettings]
 
     @classmethod
     def from_file(cls, path: Path, metrics: str | None) -> Self:
@@ -81,12 +83,18 @@ class StationSettings(Table):
         if not isinstance(cameras, dict) or not all(
             isinstance(table, dict | CameraSettings) for table in [defaults, *cameras.values()]
         ):
-            raise ValueError("give each camera a table of its own, such as [cameras.yard]")
+            raise ValueError(TABLE_HINT)
         for name in cameras:
             if not cls.NAME.fullmatch(name):
                 raise ValueError(f"a camera's name goes into file names, so {name!r} will not do")
         filled = {n: defaults | own if isinstance(own, dict) else own for n, own in cameras.items()}
         return values | {"cameras": filled}
+
+    @model_validator(mode="after")
+    def _has_a_camera(self) -> Self:
+        if not self.cameras:
+            raise ValueError(TABLE_HINT)
+        return self
 
 
 def _password(variable: str | None, file: Path | None) -> str | None:
