@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from streamdenoise.preview import survey
+from streamdenoise.provenance import treatment_of
 from streamdenoise.settings import Settings
 
 HOSTILE = "<img src=x onerror=document.title='run'> $(x) <!--"
@@ -84,3 +86,14 @@ def test_a_long_file_is_sampled_from_end_to_end(name, monkeypatch):
     assert found.seconds == pytest.approx(12, abs=0.1)
     (start, low), (end, high) = found.noise[0], found.noise[-1]
     assert start < 1 and end > 10 and high > 2 * low
+
+
+def test_the_command_keeps_flags_that_override_the_config(monkeypatch):
+    monkeypatch.setattr(survey, "CATALOGUE", {})
+    write_video("in.mp4", noisy_frames(3, 32, 32))
+    Path("c.toml").write_text('model = "quality"\ntemporal = false')
+    cli("preview", "in.mp4", "--config", "c.toml", "--model", "fast", "--temporal")
+    command = re.search(r'"command": "(.*?)"', Path("in.preview.html").read_text())[1]
+    assert cli(*shlex.split(command)[1:]).status == 0
+    assert "model fast" in (stated := treatment_of(Path("in.denoised.mp4")))
+    assert "temporal" not in stated

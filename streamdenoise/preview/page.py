@@ -14,8 +14,7 @@ from streamdenoise.media.stills import JPEG_OPTIONS
 from streamdenoise.media.tags import read_tags
 from streamdenoise.preview.survey import Survey, Trial
 
-# Flags that the page's own controls do not set.
-FIXED_FLAGS = ("weights", "sigma", "passes", "radius", "device")
+FLAGS_WITH_VALUES = ("model", "weights", "sigma", "passes", "radius", "device")
 
 
 def render(found: Survey, config: Path | None) -> str:
@@ -62,11 +61,14 @@ def _command(source: Path, trial: Trial, strength: float, config: Path | None) -
     # A leading ./ keeps a name that starts with a dash from being read as a flag.
     words = ["streamdenoise", "run", f"./{source}" if str(source).startswith("-") else str(source)]
     words += ["--config", str(config)] if config else []
-    changed = settings.model_dump(exclude_defaults=True)
-    for flag in ("model", *FIXED_FLAGS):
-        words += [f"--{flag}", str(changed[flag])] if flag in changed else []
+    # Even a default is repeated if it was given, since it may be overriding the config.
+    given = settings.model_dump(exclude_unset=True)
+    for flag in FLAGS_WITH_VALUES:
+        words += [f"--{flag}", str(given[flag])] if flag in given else []
+    if "temporal" in given:
+        words.append("--temporal" if settings.temporal else "--no-temporal")
     words += ["--strength", f"{strength:g}"] if strength != 1 or config else []
-    return shlex.join(words + ["--no-temporal"] * (not settings.temporal))
+    return shlex.join(words)
 
 
 def _embedded(picture: np.ndarray) -> str:

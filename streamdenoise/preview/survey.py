@@ -23,7 +23,6 @@ from streamdenoise.temporal.noise import noise_curve
 NOISE_SAMPLES = 16
 # Which of those samples are shown, and the frames that a stream model gets to settle on each.
 SHOWN, SETTLING_FRAMES = (3, 8, 13), 8
-STRENGTHS = (0.5, 1.0, 1.5)
 # A heavy model on a CPU is tried on as much of the picture's centre as it can do in this time.
 HEAVY_SECONDS, SMALLEST_CROP = 1.0, 64
 # Decoding and encoding, as a share of the default model's own time.
@@ -48,9 +47,9 @@ class Survey:
     seconds: float
     frames: int
     pixels: int
-    # The shape of a pixel, once upright.
-    aspect: float
     trials: list[Trial]
+    # The shape of a pixel, once upright.
+    aspect: float = 1
     noise: list[tuple[float, float]] = field(default_factory=list)
     moments: list[tuple[float, np.ndarray]] = field(default_factory=list)
 
@@ -67,7 +66,7 @@ def survey(source: Path, settings: Settings) -> Survey:
         pixels = sum(
             math.prod(reader.videos[i].format.plane_shapes[0]) * n for i, n in frames.items()
         )
-        found = Survey(source, seconds, sum(frames.values()), pixels, 1, _trials(settings))
+        found = Survey(source, seconds, sum(frames.values()), pixels, _trials(settings))
         lengths = [SETTLING_FRAMES if number in SHOWN else 1 for number in range(NOISE_SAMPLES)]
         for number, moment, run in glimpses(reader, lengths, seconds, frames[index]):
             before = run[-1].upright(run[-1].bgr())
@@ -75,9 +74,8 @@ def survey(source: Path, settings: Settings) -> Survey:
             found.noise.append((moment, float(noise_curve(rgb).mean()) * 255))
             if number in SHOWN and moment not in dict(found.moments):
                 found.moments.append((moment, before))
-                found.aspect = float(track.aspect or 1) ** (
-                    -1 if run[-1].frame.rotation % 180 else 1
-                )
+                aspect = float(track.aspect or 1)
+                found.aspect = 1 / aspect if run[-1].frame.rotation % 180 else aspect
                 for trial in found.trials:
                     _try(trial, run, track.format)
     if not found.moments:
@@ -88,34 +86,30 @@ def survey(source: Path, settings: Settings) -> Survey:
 def _trials(settings: Settings) -> list[Trial]:
     """The chosen model, and then every other colour model that needs no download."""
     models = [Model(settings)]
-    shared = settings.model_dump(include={"temporal", "radius", "device"})
+    shared = settings.model_dump(include={"temporal", "radius", "device"}, exclude_unset=True)
     for name, entry in CATALOGUE.items():
-        if (
-            entry.path
-            and entry.path.exists()
-            and entry.path != models[0].file
-            and "gray" not in name
-        ):
+        is_ready = entry.path and entry.path.exists()
+        if is_ready and entry.path != models[0].file and "gray" not in name:
             models.append(Model(Settings(model=name, **shared)))
-    quick = [isinstance(model.network, StreamNet) for model in models]
-    return [
-        Trial(model, sorted({settings.strength, *STRENGTHS[: None if is_quick else 2]}))
-        for model, is_quick in zip(models, quick, strict=True)
-    ]
+    return [Trial(model, sorted({settings.strength, *_strengths(model)})) for model in models]
+
+
+def _strengths(model: Model) -> tuple[float, ...]:
+    """Each one above 1 costs another run, which only the quickest kind of model can afford."""
+    return (0.5, 1.0, 1.5) if isinstance(model.network, StreamNet) else (0.5, 1.0)
+
+
+def _affordable_part(model: Model, whole: FrameFormat) -> FrameFormat:
+    if not isinstance(model.network, FrameNet) or model.device.type != "cpu":
+        return whole
+    side = math.isqrt(int(HEAVY_SECONDS / model.seconds_per_pixel))
+    side = max(side, SMALLEST_CROP) // 4 * 4
+    return replace(whole, width=min(side, whole.width), height=min(side, whole.height))
 
 
 def _try(trial: Trial, run: list[Picture], whole: FrameFormat) -> None:
-    model, part = trial.model, whole
-    if isinstance(model.network, FrameNet):
-        run = run[-1 - model.delay :]
-        if model.device.type == "cpu":
-            side = (
-                max(math.isqrt(int(HEAVY_SECONDS / model.seconds_per_pixel)), SMALLEST_CROP)
-                // 4
-                * 4
-            )
-            part = replace(whole, width=min(side, whole.width), height=min(side, whole.height))
-    elif model.delay:
+    model, part = trial.model, _affordable_part(trial.model, whole)
+    if isinstance(model.network, FrameNet) or model.delay:
         run = run[-1 - model.delay :]
     trial.is_cropped = part != whole
     results = {}
