@@ -1,4 +1,4 @@
-"""Files that appear under their name only when whole."""
+"""Writing files safely: whole or not at all, and with their source's privacy and time."""
 
 import hashlib
 import os
@@ -32,6 +32,11 @@ def restrict_like(source: Path, *paths: Path) -> None:
     with suppress(PermissionError):
         for path in paths if shut_out else ():
             path.chmod(path.stat().st_mode & ~shut_out)
+
+
+def date_like(source: Path, path: Path) -> None:
+    status = source.stat()
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def sha256_of(path: Path) -> str:

@@ -94,10 +94,9 @@ def test_separate_runs_do_not_share_an_output_name(card):
     assert names == ["a.avi.denoised.mp4", "a.denoised.mp4", "b.denoised.mp4"]
 
 
-def test_several_inputs_need_a_folder(card):
-    assert "must name a folder" in refusal(
-        "run", "card/DCIM/a.mp4", "card/DCIM/b.ts", "-o", "x.mp4"
-    )
+@pytest.mark.parametrize("name", ["x.mp4", "x.avi"])
+def test_several_inputs_need_a_folder(card, name):
+    assert "must name a folder" in refusal("run", "card/DCIM/a.mp4", "card/DCIM/b.ts", "-o", name)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
@@ -132,3 +131,31 @@ def test_video_to_frames_to_frames_to_video(cam):
     assert frames_of("film.mp4")[0].format.name == "yuv420p"
     assert psnr(rgb_of("film.mp4"), cleaned) > 33
     assert "never overwritten" in refusal("run", "frames", "-o", "frames", "--overwrite")
+
+
+@pytest.fixture
+def stills():
+    Path("stills").mkdir()
+    for number, frame in enumerate(noisy_frames(2, 32, 32)):
+        cv2.imwrite(f"stills/{number}.png", frame)
+    return Path("stills")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("-", "cannot go to a pipe"), ("film.avi", "must end in")]
+)
+def test_frames_do_not_go_to_a_folder_when_a_video_was_meant(stills, output, cause):
+    assert cause in refusal("run", stills, "-o", output)
+    assert os.listdir() == ["stills"]
+
+
+def test_a_video_of_private_frames_stays_private_and_keeps_their_time(stills):
+    (stills / "1.png").chmod(0o600)
+    os.utime(stills, (1e9, 1e9))
+    status = denoise(stills, "film.mp4").output.stat()
+    assert (status.st_mode & 0o777, status.st_mtime) == (0o600, 1e9)
+
+
+def test_the_report_says_where_numbered_frames_begin(cam):
+    report = denoise(cam, "%d.png", start=0.8)
+    assert (report.frames, report.input_start_seconds) == (5, 0.8)

@@ -1,7 +1,6 @@
 """One recording, from its name to a finished output and a report."""
 
 import hashlib
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from streamdenoise.batch.pieces import Plan, divide, join_pieces, make_pieces
 from streamdenoise.batch.workers import Workers
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, writing
-from streamdenoise.files import restrict_like, sha256_of, whole_file
+from streamdenoise.files import date_like, restrict_like, sha256_of, whole_file
 from streamdenoise.media.containers import Container
 from streamdenoise.media.decoding import Span
 from streamdenoise.media.encoding import Encoding, choose_encoding
@@ -137,8 +136,7 @@ class VideoJob:
                 restrict_like(self._source, folder, partial)
             yield partial, folder
             if self._is_file:
-                source = self._source.stat()
-                os.utime(partial, ns=(source.st_atime_ns, source.st_mtime_ns))
+                date_like(self._source, partial)
             check_output(self._source, self._output, overwrite=self._settings.overwrite)
 
     def _make_pieces(self, plan: Plan) -> None:

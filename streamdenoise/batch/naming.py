@@ -47,12 +47,10 @@ def plan_work(inputs: list[Path], output: str | None) -> Worklist:
         originals = [p for p in videos or [path] if not (work.is_batch and _is_our_output(p))]
         sources |= {_absolute(source): source for source in originals}
     if target and not work.is_batch and (not names_folder or inputs[0].is_dir()):
+        if inputs[0].is_dir() and not names_folder:
+            _check_target_of_frames(target)
         return Worklist([Task(inputs[0], target)], is_batch=False)
-    if (
-        target
-        and not names_folder
-        and (target == PIPE or Container.suits(target) or target.exists())
-    ):
+    if target and not names_folder and (target == PIPE or _names_video(target) or target.exists()):
         raise DenoiseError(f"with several videos, -o must name a folder, not {output}")
 
     root = os.path.commonpath([p if p.is_dir() else p.parent for p in map(_absolute, inputs)])
@@ -72,27 +70,37 @@ def plan_work(inputs: list[Path], output: str | None) -> Worklist:
     return work
 
 
+def _check_target_of_frames(target: Path) -> None:
+    """Any name that passes and is no video's or picture's becomes a folder."""
+    if target == PIPE:
+        raise DenoiseError("a folder of frames cannot go to a pipe; write a video or a folder")
+    if _names_video(target):
+        Container.for_output(target)
+
+
+def _names_video(path: Path) -> bool:
+    return Container.suits(path) or path.suffix.lower() in VIDEO_SUFFIXES
+
+
 def _names(source: Path, mark: str) -> Iterator[str]:
     """Names for the output, best first. They do not depend on what else is in the same run."""
     stem, suffix = (source.name, "") if source.is_dir() else (source.stem, source.suffix)
     if suffix.lower() not in KEPT_SUFFIXES and not is_image(source) and not source.is_dir():
-        rivals = {
-            spelt for known in VIDEO_SUFFIXES - {".mov", ".mkv"} for spelt in (known, known.upper())
-        }
-        rivals -= {suffix.lower(), suffix.upper()}
-        # cam.avi beside cam.mp4 becomes cam.avi.denoised.mp4, and cam.001 keeps its number.
-        crowded = any(os.path.lexists(f"{source.with_suffix('')}{rival}") for rival in rivals)
-        stem = (
-            source.name
-            if crowded or (suffix[1:].isdigit() and suffix not in VIDEO_SUFFIXES)
-            else stem
-        )
-        suffix = ".mp4"
+        stem, suffix = source.name if _needs_its_suffix(source) else stem, ".mp4"
     for count in range(1, 1000):
         ending = f"{f'.{count}' * (count > 1)}{mark}{suffix}"
         while len(os.fsencode(stem + ending)) > LONGEST_NAME_BYTES:
             stem = stem[:-1]
         yield stem + ending
+
+
+def _needs_its_suffix(source: Path) -> bool:
+    """cam.001 does, and so does cam.avi beside another `cam` that is or becomes an MP4."""
+    if source.suffix[1:].isdigit() and source.suffix not in VIDEO_SUFFIXES:
+        return True
+    rivals = VIDEO_SUFFIXES - {".mov", ".mkv", source.suffix.lower()}
+    spellings = rivals | {rival.upper() for rival in rivals}
+    return any(os.path.lexists(f"{source.with_suffix('')}{rival}") for rival in spellings)
 
 
 def _videos_under(folder: Path, unreadable: list[str]) -> Iterator[Path]:

@@ -1,7 +1,6 @@
 """Jobs with still pictures at either end: a photo, or a folder of frames."""
 
 import itertools
-import os
 import re
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from streamdenoise.batch.claims import check_output
 from streamdenoise.batch.job import span_of
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError, writing
-from streamdenoise.files import sha256_of, whole_file
+from streamdenoise.files import date_like, restrict_like, sha256_of, whole_file
 from streamdenoise.media.containers import Container
 from streamdenoise.media.encoding import choose_encoding
 from streamdenoise.media.errors import ffmpeg_errors
@@ -37,14 +36,13 @@ class StillsJob:
         self._source, self._output, self._model, self._watcher = source, output, model, watcher
         self._settings, self._tally, self._bytes = model.settings, Tally(), 0
         self._notes: list[str] = []
+        self._start_seconds = 0.0
         self._inputs = frames_in(source) if source.is_dir() else [source]
 
     def run(self) -> Report:
         started, source, output = time.perf_counter(), self._source, self._output
         self._refuse_unsuitable_settings()
         with writing(output), ffmpeg_errors(output):
-            if not self._inputs:
-                raise DenoiseError(f"{source} holds no pictures")
             if not is_image(self._inputs[0]):
                 self._video_to_frames()
             elif Container.suits(output):
@@ -59,9 +57,10 @@ class StillsJob:
             frames=self._tally.frames,
             seconds=time.perf_counter() - started,
             noise_removed=self._tally.noise_removed,
-            input_bytes=sum(path.stat().st_size for path in files),
+            input_bytes=sum(path.stat().st_size for path in files) if files else None,
             output_bytes=self._bytes,
             input_sha256=sha256_of(source) if source.is_file() else None,
+            input_start_seconds=self._start_seconds,
             notes=self._notes,
         )
 
@@ -104,9 +103,7 @@ class StillsJob:
             outputs = [self._output / path.name for path in self._inputs]
         if self._source.is_dir():
             outputs[0].parent.mkdir(parents=True, exist_ok=True)
-        if clash := {path.resolve() for path in self._inputs} & {
-            path.resolve() for path in outputs
-        }:
+        if clash := set(map(Path.resolve, self._inputs)) & set(map(Path.resolve, outputs)):
             raise DenoiseError(f"{min(clash)} is an input, which is never overwritten")
         targets = dict(zip(self._inputs, map(self._check, outputs), strict=True))
         self._begin(StillSource(self._inputs))
@@ -117,10 +114,11 @@ class StillsJob:
                 source, StillSink([targets[path] for path in paths].__getitem__, source.videos[0])
             )
         for path, output in targets.items():
-            os.utime(output, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
+            date_like(path, output)
 
     def _video_to_frames(self) -> None:
-        with Reader(self._source, span_of(self._settings, self._source), video_only=True) as reader:
+        span = span_of(self._settings, self._source)
+        with Reader(self._source, span, video_only=True) as reader:
             if len(reader.videos) > 1:
                 raise DenoiseError(f"{self._source} has several video tracks; write it as a video")
             self._numbered(0).parent.mkdir(parents=True, exist_ok=True)
@@ -130,23 +128,23 @@ class StillsJob:
         if not self._tally.frames:
             raise DenoiseError(f"{self._source}: no frame lies within --start and --duration")
         self._notes = reader.findings.notes()
+        self._start_seconds = float(reader.origin + (span.start or 0))
 
     def _frames_to_video(self) -> None:
-        container, lossless = (
-            Container.for_output(self._check(self._output)),
-            self._settings.lossless,
-        )
+        container = Container.for_output(self._check(self._output))
+        lossless = self._settings.lossless
         source = StillSource(self._inputs, as_video=not lossless)
         self._begin(source)
         encodings = {0: choose_encoding(source.videos[0], container, self._settings)}
         tag = provenance(self._model, None)
-        with (
-            whole_file(self._output) as partial,
-            Writer(
+        with whole_file(self._output) as partial:
+            for path in {self._source, *self._inputs}:
+                restrict_like(path, partial)
+            with Writer(
                 partial, container, None, encodings, provenance=tag, lossless=lossless
-            ) as writer,
-        ):
-            run_pipeline(source, writer, self._model, self._watcher.advance)
+            ) as writer:
+                run_pipeline(source, writer, self._model, self._watcher.advance)
+            date_like(self._source, partial)
         self._tally, self._bytes = writer.tally, self._output.stat().st_size
         self._notes = writer.notes
 
