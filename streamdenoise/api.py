@@ -9,7 +9,7 @@ from streamdenoise.batch.naming import plan_work
 from streamdenoise.batch.runner import run_task
 from streamdenoise.batch.workers import workers_for
 from streamdenoise.denoisers.model import Model
-from streamdenoise.errors import DenoiseError
+from streamdenoise.errors import DenoiseError, system_errors
 from streamdenoise.report import Report, Watcher
 from streamdenoise.settings import Settings
 
@@ -25,9 +25,10 @@ def denoise(
     if is_address(source) or is_address(output):
         raise DenoiseError("denoise() is for files; live feeds need the command line")
     settings = Settings.from_options(**options)
-    work = plan_work([Path(source)], None if output is None else os.fspath(output))
-    if work.is_batch:
-        raise DenoiseError(f"{source} is a folder of videos; call denoise() for each of them")
-    model = Model(settings)
-    with workers_for(model) as workers:
-        return run_task(work.tasks[0], model, Watcher(), workers)
+    with system_errors():
+        work = plan_work([Path(source)], None if output is None else os.fspath(output))
+        if work.is_batch:
+            raise DenoiseError(f"{source} is a folder of videos; call denoise() for each of them")
+        model = Model(settings)
+        with workers_for(model) as workers:
+            return run_task(work.tasks[0], model, Watcher(), workers)

@@ -30,3 +30,13 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise DenoiseError(f"cannot write {path}: {cause}") from error
+
+
+@contextmanager
+def system_errors() -> Iterator[None]:
+    """The last resort, for a refusal that nothing nearer to it has put into words."""
+    try:
+        yield
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise DenoiseError(f"{place}{error.strerror or error}") from error

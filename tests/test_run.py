@@ -195,6 +195,11 @@ def test_it_fits_between_two_pipes(cam):
     ]
 
 
+def test_the_api_words_the_systems_refusals_too():
+    with pytest.raises(streamdenoise.DenoiseError, match="too long"):
+        streamdenoise.denoise("n" * 300 + ".mp4")
+
+
 def test_help_needs_no_heavy_import():
     check = "from streamdenoise.cli import app; import sys"
     check += "; app(['run', '--help'], standalone_mode=False)"

@@ -9,7 +9,7 @@ import typer
 from streamdenoise import __version__
 from streamdenoise.cli import evaluate, models, preview, run, train, watch
 from streamdenoise.cli.printing import say
-from streamdenoise.errors import DenoiseError
+from streamdenoise.errors import DenoiseError, system_errors
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -37,12 +37,11 @@ def overview(
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(app(standalone_mode=False))
+        with system_errors():
+            sys.exit(app(standalone_mode=False))
     except DenoiseError as error:
         say(f"error: {error}")
-    except OSError as error:
-        say(f"error: {f'{error.filename}: ' * bool(error.filename)}{error.strerror or error}")
+        sys.exit(error.EXIT_STATUS)
     except typer.TyperException as error:
         say(f"error: {error.format_message()}")
         sys.exit(error.exit_code)
-    sys.exit(1)
