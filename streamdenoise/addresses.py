@@ -41,9 +41,8 @@ class Address:
 
     @property
     def url(self) -> str:
-        return (
-            f"{self.scheme}://{self.login}{'@' * bool(self.login)}{self.host}{self.port}{self.rest}"
-        )
+        login = self.login and f"{self.login}@"
+        return f"{self.scheme}://{login}{self.host}{self.port}{self.rest}"
 
     @property
     def channel(self) -> str:

@@ -16,6 +16,7 @@ from streamdenoise.errors import DenoiseError
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
+        # Windows saves text with a byte order mark, and at times as UTF-16.
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise DenoiseError(f"{path}: {error.strerror}") from error

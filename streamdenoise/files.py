@@ -1,12 +1,15 @@
 """Writing files safely: whole or not at all, and with their source's privacy and time."""
 
 import hashlib
+import json
 import os
 import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from streamdenoise.errors import writing
 
 
 @contextmanager
@@ -24,6 +27,11 @@ def whole_file(path: Path, folder: Path | None = None) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_json(path: Path, contents: object) -> None:
+    with writing(path), whole_file(path) as partial:
+        partial.write_text(json.dumps(contents, indent=2) + "\n")
+
+
 def restrict_like(source: Path, *paths: Path) -> None:
     """Whoever may not read `source` may not read what is made from it either."""
     mode = source.stat().st_mode
@@ -37,6 +45,11 @@ def restrict_like(source: Path, *paths: Path) -> None:
 def date_like(source: Path, path: Path) -> None:
     status = source.stat()
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def place_of(path: Path) -> str:
+    """Equal for names that may be one file. Memory cards and many disks ignore capitals."""
+    return os.path.realpath(path).casefold()
 
 
 def sha256_of(path: Path) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from streamdenoise.batch.stills import frames_in
 from streamdenoise.errors import DenoiseError, writing
+from streamdenoise.files import place_of
 from streamdenoise.media.containers import Container
 from streamdenoise.media.opening import PIPE
 from streamdenoise.media.pictures import VIDEO_SUFFIXES, is_image, may_be_video
@@ -54,15 +55,15 @@ def plan_work(inputs: list[Path], output: str | None) -> Worklist:
         raise DenoiseError(f"with several videos, -o must name a folder, not {output}")
 
     root = os.path.commonpath([p if p.is_dir() else p.parent for p in map(_absolute, inputs)])
-    taken = {_key(source) for source in sources}
+    taken = {place_of(source) for source in sources}
     for absolute, source in sources.items():
         folder = target / absolute.parent.relative_to(root) if target else source.parent
         if source.is_dir() and not target:
             folder = absolute.parent
         beside = _absolute(folder).resolve() == absolute.parent.resolve()
         names = (folder / name for name in _names(absolute, MARK * beside))
-        chosen = next(path for path in names if _key(path) not in taken)
-        taken.add(_key(chosen))
+        chosen = next(path for path in names if place_of(path) not in taken)
+        taken.add(place_of(chosen))
         if target and not work.is_batch and source.exists():
             with writing(folder):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -120,8 +121,3 @@ def _is_our_output(path: Path) -> bool:
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))
-
-
-def _key(path: Path) -> str:
-    """Memory cards and many disks do not tell capitals from small letters."""
-    return os.path.realpath(path).casefold()

@@ -9,7 +9,7 @@ from streamdenoise.batch.claims import check_output
 from streamdenoise.batch.naming import Worklist
 from streamdenoise.batch.runner import Outcome
 from streamdenoise.errors import DenoiseError, writing
-from streamdenoise.files import whole_file
+from streamdenoise.files import write_json
 from streamdenoise.report import Report
 
 
@@ -29,23 +29,19 @@ class ReportFile:
         check_output(source, path, overwrite=overwrite or self._earlier is not None)
 
     def write_one(self, report: Report) -> None:
-        self._write(report.as_json())
+        write_json(self._path, report.as_json())
 
     def write_many(self, outcomes: list[Outcome]) -> None:
         entries = dict(self._earlier or {})
         for task, status, report, error in outcomes:
             entry = {"input": str(task.source), "output": str(task.output), "status": status}
-            if (
-                status != "already done"
-                or entries.get(entry["input"], {}).get("status") != "denoised"
-            ):
-                details = report.as_json() if report else {"error": error} if error else {}
-                entries[entry["input"]] = entry | details
-        self._write({"version": __version__, "files": list(entries.values())})
-
-    def _write(self, contents: dict[str, Any]) -> None:
-        with writing(self._path), whole_file(self._path) as partial:
-            partial.write_text(json.dumps(contents, indent=2) + "\n")
+            earlier_status = entries.get(entry["input"], {}).get("status")
+            if (earlier_status, status) == ("denoised", "already done"):
+                # The run that did the work has the figures.
+                continue
+            details = report.as_json() if report else {"error": error} if error else {}
+            entries[entry["input"]] = entry | details
+        write_json(self._path, {"version": __version__, "files": list(entries.values())})
 
 
 def _batch_entries(path: Path) -> dict[str, dict[str, Any]] | None:

@@ -61,11 +61,11 @@ def workers_for(model: Model) -> Iterator[Workers | None]:
     """None if the settings leave the work to this process."""
     settings = model.settings
     # Workers may have another working folder, and no way to download.
-    portable = settings.model_dump(exclude={"model", "scheduler"}) | {
-        "weights": model.file.absolute()
-    }
+    portable = settings.model_dump(exclude={"model", "scheduler"})
+    portable["weights"] = model.file.absolute()
     if settings.scheduler:
         with _cluster(settings.scheduler) as (executor, count):
+            # Another machine has the package, and its weights, somewhere else.
             if model.is_shipped:
                 portable = settings.model_dump(exclude={"scheduler"})
             yield Workers(executor, count, Settings.checked(portable))

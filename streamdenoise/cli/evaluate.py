@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,6 +5,7 @@ from typer import Argument, Option
 
 from streamdenoise.cli import options
 from streamdenoise.cli.printing import print_table
+from streamdenoise.files import write_json
 
 COLUMNS = {"input_psnr": "Input PSNR", "input_ssim": "Input SSIM", "psnr": "PSNR", "ssim": "SSIM"}
 
@@ -60,11 +60,10 @@ def evaluate(
             path: evaluation.noised_trial(path, noise, Chance(seed, index), resize)
             for index, path in enumerate(find_sources([data]))
         }
+    folder = data if data.is_dir() else data.parent
     with progress_bars() as progress:
         rows = {
-            str(path.relative_to(data if data.is_dir() else data.parent)): evaluation.score(
-                denoiser, trials[path]
-            )
+            str(path.relative_to(folder)): evaluation.score(denoiser, trials[path])
             for path in progress.track(trials, description="Evaluating")
         }
     mean = evaluation.mean_of(list(rows.values()))
@@ -76,4 +75,4 @@ def evaluate(
         ],
     )
     if json_file:
-        json_file.write_text(json.dumps({"mean": mean, "files": rows}, indent=2) + "\n")
+        write_json(json_file, {"mean": mean, "files": rows})

@@ -24,7 +24,9 @@ Temporal = Annotated[
 Radius = Annotated[
     int | None, Option(help="Neighbours each side that a frame model fuses.  [default: 3]")
 ]
-Passes = Annotated[int | None, Option(help="Rounds of refinement for rrednet.  [default: 1]")]
+Passes = Annotated[
+    int | None, Option(help="Rounds of refinement for rrednet and rednet.  [default: as trained]")
+]
 Device = Annotated[str | None, Option(metavar="auto|cpu|cuda[:N]", help="[default: auto]")]
 Config = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of settings. Flags override it.")

@@ -3,6 +3,7 @@
 import sys
 
 from streamdenoise.addresses import without_secrets
+from streamdenoise.errors import DenoiseError
 
 
 def as_text(message: object) -> str:
@@ -12,6 +13,11 @@ def as_text(message: object) -> str:
 
 def say(message: object) -> None:
     print(as_text(without_secrets(str(message))), file=sys.stderr, flush=True)
+
+
+def refuse_video_on_terminal() -> None:
+    if sys.stdout.isatty():
+        raise DenoiseError("-o - writes video, so it needs a pipe and not a terminal")
 
 
 def print_table(headings: list[str], rows: list[list[str]]) -> None:

@@ -106,8 +106,8 @@ def _run_files(inputs: list[str], flags: dict[str, Any], report: Path | None) ->
     output, *others = flags.pop("output", [None])
     if others or is_address(output):
         raise DenoiseError("only a live feed can go to a server, or to several outputs")
-    for flag in flags.keys() - {"config", *Settings.model_fields}:
-        raise DenoiseError(f"--{flag.replace('_', '-')} is for live feeds only")
+    if live_flags := flags.keys() - {"config", *Settings.model_fields}:
+        raise DenoiseError(f"--{min(live_flags).replace('_', '-')} is for live feeds only")
     settings = Settings.from_options(**flags)
     with importing_for_good():
         from streamdenoise.cli.running import run_and_tell

@@ -1,6 +1,5 @@
 """A run as the user sees it: progress, a line for each input, a summary and a report."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from streamdenoise.batch.naming import Worklist, plan_work
 from streamdenoise.batch.report_files import ReportFile
 from streamdenoise.batch.runner import Outcome, run_batch, run_task
 from streamdenoise.batch.workers import workers_for
-from streamdenoise.cli.printing import say
+from streamdenoise.cli.printing import refuse_video_on_terminal, say
 from streamdenoise.cli.progress import Bars
 from streamdenoise.denoisers.model import Model
-from streamdenoise.errors import DenoiseError
 from streamdenoise.media.mp4 import has_private_gps
 from streamdenoise.report import Report
 from streamdenoise.settings import Settings
@@ -23,8 +21,8 @@ def run_and_tell(
     inputs: list[Path], output: str | None, settings: Settings, report: Path | None
 ) -> bool:
     """Whether all went well."""
-    if output == "-" and sys.stdout.isatty():
-        raise DenoiseError("-o - writes video, so it needs a pipe and not a terminal")
+    if output == "-":
+        refuse_video_on_terminal()
     work = plan_work(inputs, output)
     report_file = ReportFile(report, work, overwrite=settings.overwrite) if report else None
     model = Model(settings)
@@ -61,7 +59,8 @@ def _run_many(work: Worklist, model: Model, report_file: ReportFile | None) -> b
     finally:
         if report_file:
             report_file.write_many(outcomes)
-    counts = Counter({"denoised": 0}) | Counter(outcome.status for outcome in outcomes)
+    statuses = [outcome.status for outcome in outcomes]
+    counts = Counter(sorted(statuses, key=lambda status: status != "denoised"))
     say(", ".join(f"{count} {status}" for status, count in counts.items()) or "nothing to denoise")
     finished = [o.task.source for o in outcomes if o.status in ("denoised", "already done")]
     if with_gps := sum(path.is_file() and has_private_gps(path) for path in finished):

@@ -1,10 +1,8 @@
 """Live feeds as the user sees them: a log, a status table, a report and an exit status."""
 
-import json
 import logging
 import os
 import signal
-import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -12,18 +10,18 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from streamdenoise import __version__
+from streamdenoise.cli.printing import refuse_video_on_terminal
 from streamdenoise.cli.status import StatusDisplay
-from streamdenoise.errors import DenoiseError, writing
-from streamdenoise.files import whole_file
+from streamdenoise.errors import DenoiseError
+from streamdenoise.files import write_json
 from streamdenoise.live.health import log
 from streamdenoise.live.settings import StationSettings
 from streamdenoise.live.station import Station
 
 
 def watch_and_tell(settings: StationSettings, report: Path | None) -> NoReturn:
-    cameras = settings.cameras.values()
-    if sys.stdout.isatty() and any("-" in camera.output for camera in cameras):
-        raise DenoiseError("-o - writes video, so it needs a pipe and not a terminal")
+    if any("-" in camera.output for camera in settings.cameras.values()):
+        refuse_video_on_terminal()
     if report and (report.suffix.lower() != ".json" or not report.parent.is_dir()):
         raise DenoiseError(f"{report}: a report must be a .json file in a folder that exists")
     station = Station(settings.cameras)
@@ -54,6 +52,5 @@ def _write_report(path: Path, station: Station, seconds: float) -> None:
         for camera in station.cameras
     }
     ended = datetime.now(UTC).isoformat(timespec="seconds")
-    content = {"version": __version__, "ended": ended, "seconds": seconds, "cameras": cameras}
-    with writing(path), whole_file(path) as partial:
-        partial.write_text(json.dumps(content, indent=1) + "\n")
+    contents = {"version": __version__, "ended": ended, "seconds": seconds, "cameras": cameras}
+    write_json(path, contents)

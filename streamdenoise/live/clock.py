@@ -8,6 +8,8 @@ window is the one that the network delayed least, so that one is the measure of 
 import math
 from dataclasses import dataclass
 
+from streamdenoise.media.parcels import VIDEO
+
 WINDOW_SECONDS = 5
 # Drift below this is left alone, and above the other it is an outage that the camera hid.
 LEAST_DRIFT_SECONDS, MOST_DRIFT_SECONDS = 0.02, 1
@@ -56,7 +58,7 @@ class Clock:
         elapsed, track.arrived = arrived - track.arrived, arrived
         if stated is None or track.stated is None:
             seconds = self._guess(track, stated)
-        elif -track.reorder_seconds < (step := stated - track.stated) < 0 and index == 0:
+        elif -track.reorder_seconds < (step := stated - track.stated) < 0 and index == VIDEO:
             return stated + track.offset
         elif 0 < step <= elapsed + LEAP_SECONDS:
             track.step, track.advanced = step, arrived

@@ -98,9 +98,8 @@ class Outlet(ABC):
         self._retry_at = time.monotonic() + RETRY_SECONDS
         problem = f"cannot write {self.label} ({cause_of(error)})"
         if self._is_final(error):
-            self.failure = (
-                WrongPasswordError if isinstance(error, WrongPasswordError) else DenoiseError
-            )(problem)
+            kind = WrongPasswordError if isinstance(error, WrongPasswordError) else DenoiseError
+            self.failure = kind(problem)
         self.trouble.note(f"{problem}; {'giving it up' if self.failure else 'trying again'}")
 
     def _is_final(self, error: Exception) -> bool:

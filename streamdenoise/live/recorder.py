@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import re
 import shutil
 import time
@@ -10,6 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from streamdenoise.files import place_of
 from streamdenoise.live.health import Health
 from streamdenoise.live.outlet import Outlet
 from streamdenoise.media.containers import Container
@@ -58,7 +58,7 @@ class Recorder(Outlet):
         channel: str,
     ) -> None:
         """Unless `dated` or in segments, the first file is `path` itself, if that is free."""
-        super().__init__(str(path), os.path.realpath(path).casefold(), health, PATIENCE_SECONDS)
+        super().__init__(str(path), place_of(path), health, PATIENCE_SECONDS)
         self.path, self._segment, self._dated = path, segment, dated or bool(segment)
         self.mark = f"live segment of channel {channel}"
         self._comment = f"{comment}, {self.mark}" if segment else comment

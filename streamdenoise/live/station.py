@@ -14,8 +14,8 @@ from streamdenoise.live.camera import Camera
 from streamdenoise.live.settings import CameraSettings
 
 TICK_SECONDS = 0.1
-# From the order to stop: until the last frame is encoded, and until the outputs are given up.
-ENCODING_SECONDS, CLOSING_SECONDS = 1.5, 2.2
+# From the order to stop until the last frame is decoded, is encoded, and the outputs are given up.
+DECODING_SECONDS, ENCODING_SECONDS, CLOSING_SECONDS = 1.2, 1.5, 2.2
 
 
 class Station:
@@ -66,7 +66,7 @@ class Station:
 def _stop(cameras: list[Camera]) -> None:
     now = time.monotonic()
     for camera in cameras:
-        camera.stop_receiving(now + ENCODING_SECONDS - 0.3)
+        camera.stop_receiving(now + DECODING_SECONDS)
     for camera in cameras:
         camera.close_outlets(now + ENCODING_SECONDS)
     for camera in cameras:
