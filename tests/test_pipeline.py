@@ -8,8 +8,10 @@ import torch
 from streamdenoise.denoisers.model import Model
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.frames import FrameFormat
+from streamdenoise.media import encoding
+from streamdenoise.media.containers import Container
 from streamdenoise.media.reader import Reader
-from streamdenoise.media.video import Picture
+from streamdenoise.media.video import Picture, plane_views
 from streamdenoise.pipeline import run_pipeline
 from streamdenoise.ring import Download, Ring
 from streamdenoise.settings import Settings
@@ -63,3 +65,18 @@ def test_the_ring_reuses_its_slots_and_mixes_no_frames(device):
         ring.release(slot)
     assert len(addresses) == 3
     assert [np.unique(d.wait()[0]).tolist() for d in downloads] == [[n + 1] for n in range(50)]
+
+
+def test_a_bypassed_frame_is_not_overwritten_by_the_decoder(cam, monkeypatch):
+    def after_more_decoding(plane, _):
+        for _ in reader:
+            pass
+        return plane
+
+    monkeypatch.setattr(encoding, "_padded", after_more_decoding)
+    with Reader(cam, video_only=True) as reader:
+        picture = next(iter(reader))
+        picture.bypassed, expected = True, [plane.clone() for plane in picture.planes]
+        chosen = encoding.choose_encoding(reader.videos[0], Container("mp4"), Settings())
+        frame = chosen.frame_for(picture, picture.planes)
+    assert all(map(np.array_equal, plane_views(frame), expected))

@@ -72,8 +72,21 @@ class Encoding:
 
     def frame_for(self, picture: Picture, denoised: Planes) -> av.VideoFrame:
         """The picture's own frame, for its flags and side data, with the denoised samples in it."""
-        originals = plane_views(picture.frame)
-        planes = [plane.numpy() for plane in denoised] + originals[3:]
+        frame = picture.frame.reformat(self.width, self.height, interpolation="POINT")
+        planes = [plane.numpy() for plane in denoised]
+        if frame is not picture.frame:
+            _fill(frame, self._arranged(plane_views(picture.frame), planes))
+        elif not picture.bypassed:
+            # This may hand the old samples back to the decoder, so none is read after it.
+            frame.make_writable()
+            _fill(frame, planes)
+        frame.pict_type = PictureType.NONE
+        return frame if frame.format.name == self.pixel_format else self._repacked(frame)
+
+    def _arranged(
+        self, originals: list[np.ndarray], denoised: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        planes = denoised + originals[3:]
         if self.side_by_side:
             axis, order = _left_to_right(self.track)
             halves = zip(originals, planes, _even_plane_sizes(self.track), strict=True)
@@ -81,12 +94,7 @@ class Encoding:
                 [_padded(before, size), _padded(after, size)] for before, after, size in halves
             )
             planes = [np.concatenate(pair[::order], axis) for pair in pairs]
-        frame = picture.frame.reformat(self.width, self.height, interpolation="POINT")
-        frame.make_writable()
-        for target, plane in zip(plane_views(frame), planes, strict=True):
-            target[:] = _padded(plane, target.shape)
-        frame.pict_type = PictureType.NONE
-        return frame if frame.format.name == self.pixel_format else self._repacked(frame)
+        return planes
 
     def _repacked(self, frame: av.VideoFrame) -> av.VideoFrame:
         colour_range = self.track.colour["color_range"]
@@ -188,6 +196,12 @@ def _left_to_right(track: VideoTrack) -> tuple[int, int]:
 def _even_plane_sizes(track: VideoTrack) -> list[tuple[int, int]]:
     components = av.VideoFormat(track.pixel_format, *_even_size(track)).components
     return [(component.height, component.width) for component in components]
+
+
+def _fill(frame: av.VideoFrame, planes: list[np.ndarray]) -> None:
+    """Alpha stays as it is unless it is given."""
+    for target, plane in zip(plane_views(frame), planes, strict=False):
+        target[:] = _padded(plane, target.shape)
 
 
 def _padded(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
