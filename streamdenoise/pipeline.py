@@ -16,6 +16,7 @@ from streamdenoise.channel import BrokenOffError, Channel
 from streamdenoise.denoisers import Denoiser
 from streamdenoise.denoisers.model import Model
 from streamdenoise.frames import Planes
+from streamdenoise.media.surfaces import is_on_device
 from streamdenoise.media.video import Picture, VideoTrack
 from streamdenoise.ring import Download, Ring, Slot
 
@@ -36,6 +37,8 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
+    """`denoised` is in main memory, unless the picture itself is on a card."""
+
     def write_picture(self, picture: Picture, denoised: Planes) -> None: ...
     def write_packet(self, packet: Any) -> None: ...
 
@@ -79,6 +82,7 @@ def run_pipeline(
     denoised: Channel[Any] = Channel(WRITE_BEHIND_ITEMS)
     errors: list[BaseException] = []
     written = threading.Event()
+    card_index = model.device.index if model.device.type == "cuda" else -1
 
     def reader() -> None:
         for item in source:
@@ -90,7 +94,7 @@ def run_pipeline(
         for planes in results:
             picture, slot = lane.waiting.popleft()
             lane.ring.release(slot)
-            denoised.put((picture, Download(planes)))
+            denoised.put((picture, planes if is_on_device(picture.frame) else Download(planes)))
 
     def denoiser() -> None:
         for item, slot in iter(read.get, END):
@@ -108,18 +112,19 @@ def run_pipeline(
         denoised.put(END)
 
     def writer() -> None:
-        for item, download in iter(denoised.get, END):
-            if download is None:
+        for item, result in iter(denoised.get, END):
+            if result is None:
                 sink.write_packet(item)
             elif item.wanted:
-                planes = download.wait()
+                planes = result.wait() if isinstance(result, Download) else result
                 item.removed = _mean_square_change(item, planes, lanes[item.track].track)
                 sink.write_picture(item, planes)
                 on_frame()
 
     def guarded(stage: Callable[[], object]) -> None:
         try:
-            with torch.inference_mode():
+            # A new thread starts on the first card, which `auto` would then mean.
+            with torch.inference_mode(), torch.cuda.device(card_index):
                 stage()
         except BrokenOffError:
             pass
@@ -146,8 +151,9 @@ def run_pipeline(
 
 
 def _mean_square_change(picture: Picture, denoised: Planes, track: VideoTrack) -> float:
-    before, after = (
-        planes[0].numpy()[::MEASURING_STRIDE, ::MEASURING_STRIDE].astype("f4")
-        for planes in (picture.planes, denoised)
-    )
+    samples: list[Any] = [
+        p[0][::MEASURING_STRIDE, ::MEASURING_STRIDE] for p in (picture.planes, denoised)
+    ]
+    # In main memory NumPy does it, as it starts no threads to compete with the denoiser's.
+    before, after = (p.float() if p.is_cuda else p.numpy().astype("f4") for p in samples)
     return float(((before - after) ** 2).mean()) / track.format.samples_per_level**2

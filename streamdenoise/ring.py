@@ -1,7 +1,8 @@
 """The ring buffer: a fixed set of frame slots between the reader and the denoiser.
 
 On CUDA a slot is device memory, filled from its own pinned buffer on a copy stream. Events order
-the copy against the denoiser's work, so handing over a frame never makes the host wait.
+the copy against the denoiser's work, so handing over a frame never makes the host wait. A frame
+that NVDEC left on the card is copied on the default stream, behind its decoding.
 """
 
 import torch
@@ -33,6 +34,10 @@ class Ring:
     def fill(self, planes: Planes) -> Slot:
         """Copy a frame into the next slot, waiting until one is free."""
         slot = self.free.get()
+        if planes[0].is_cuda:
+            for target, plane in zip(self.read(slot), planes, strict=True):
+                target.copy_(plane)
+            return slot
         if self._copy_stream is not None:
             slot.uploaded.synchronize()
         for staged, plane in zip(slot.staged, planes, strict=True):

@@ -1,5 +1,6 @@
 """One video track's packets turned into timed pictures."""
 
+import errno
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
+from streamdenoise.errors import DenoiseError
 from streamdenoise.media.findings import Findings
 from streamdenoise.media.spikes import LEAP_SECONDS
 from streamdenoise.media.video import Picture, VideoTrack
@@ -42,7 +44,10 @@ def decode(codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av
     """None if the packet is damaged. Without frame threads, that loses no other packet's frame."""
     try:
         return codec.decode(packet)
-    except av.FFmpegError:
+    except av.FFmpegError as error:
+        # A full card is not damage, and would lose a sound frame.
+        if error.errno == errno.ENOMEM and codec.pix_fmt == "cuda":
+            raise DenoiseError("NVDEC has run out of memory; leave out --hardware") from error
         return None
 
 

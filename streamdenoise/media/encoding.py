@@ -7,14 +7,19 @@ from typing import cast
 import av
 import numpy as np
 from av.codec.context import Flags
+from av.container import OutputContainer
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
+from av.video.stream import VideoStream
 
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import Planes
+from streamdenoise.media.card import NVENC_BY_DEPTH, Card
 from streamdenoise.media.containers import Container
 from streamdenoise.media.encoder_options import ALWAYS_LOSSLESS, X26X, encoder_options
-from streamdenoise.media.video import Picture, VideoTrack, plane_views
+from streamdenoise.media.hardware import shared_card
+from streamdenoise.media.surfaces import is_on_device
+from streamdenoise.media.video import Picture, VideoTrack, labelled_like, plane_views
 from streamdenoise.settings import Settings
 from streamdenoise.tuning import start_encoder
 
@@ -33,6 +38,8 @@ SAME_SAMPLES = {
     "gray16le": ["gray16be"],
     **{f"yuvj{sampling}p": [f"yuv{sampling}p"] for sampling in (420, 422, 444)},
 }
+# NVENC writes none of these. A frame with any other kind, such as captions, must itself go to it.
+UNUSED_SIDE_DATA = {"SEI_UNREGISTERED", "DISPLAYMATRIX", "PANSCAN"}
 
 
 @dataclass(frozen=True)
@@ -47,10 +54,38 @@ class Encoding:
     options: dict[str, str]
     global_header: bool
     side_by_side: bool
+    # Where frames may come from. It is a name, since each worker finds its own card by it.
+    device_name: str
 
-    def configure(self, encoder: VideoCodecContext) -> None:
+    def open(self) -> VideoCodecContext:
+        card = self._card()
+        created = av.CodecContext.create(self.codec, "w", card.accelerator() if card else None)
+        encoder = cast(VideoCodecContext, created)
+        self._configure(encoder)
+        start_encoder(encoder.open)
+        return encoder
+
+    def add_to(self, output: OutputContainer) -> VideoStream:
+        track, card = self.track, self._card()
+        accelerator = card.accelerator() if card else None
+        added = output.add_stream(
+            self.codec, track.rate, hwaccel=accelerator, time_base=track.time_base
+        )
+        stream = cast(VideoStream, added)
+        self._configure(stream.codec_context)
+        return stream
+
+    def _card(self) -> Card | None:
+        """The card whose frames the encoder takes. It then uploads any others by itself."""
+        fits = self.track.surface_format and not self.side_by_side
+        card = shared_card(self.device_name) if fits else None
+        return card if card and self.codec in card.encoders else None
+
+    def _configure(self, encoder: VideoCodecContext) -> None:
         track = self.track
         encoder.width, encoder.height, encoder.pix_fmt = self.width, self.height, self.pixel_format
+        if encoder.is_hwaccel and track.surface_format:
+            encoder.sw_format = track.surface_format
         encoder.time_base, encoder.framerate = track.time_base, track.rate
         encoder.options, encoder.bit_rate, encoder.thread_type = dict(self.options), 0, "AUTO"
         for tag, value in track.colour.items():
@@ -64,18 +99,17 @@ class Encoding:
         if self.global_header:
             encoder.flags |= Flags.global_header
 
-    def open(self) -> VideoCodecContext:
-        encoder = cast(VideoCodecContext, av.CodecContext.create(self.codec, "w"))
-        self.configure(encoder)
-        start_encoder(encoder.open)
-        return encoder
-
     def frame_for(self, picture: Picture, denoised: Planes) -> av.VideoFrame:
-        """The picture's own frame, for its flags and side data, with the denoised samples in it."""
-        frame = picture.frame.reformat(self.width, self.height, interpolation="POINT")
-        planes = [plane.numpy() for plane in denoised]
-        if frame is not picture.frame:
-            _fill(frame, self._arranged(plane_views(picture.frame), planes))
+        """The denoised samples, with the picture's times, flags and side data."""
+        source = picture.frame
+        card = self._card() if is_on_device(source) else None
+        if card and all(kind.name in UNUSED_SIDE_DATA for kind in source.side_data):
+            return labelled_like(source, card.frame(denoised))
+        source = self.track.in_main_memory(source)
+        frame = source.reformat(self.width, self.height, interpolation="POINT")
+        planes = [plane.cpu().numpy() for plane in denoised]
+        if frame is not source:
+            _fill(frame, self._arranged(plane_views(source), planes))
         elif not picture.bypassed:
             # This may hand the old samples back to the decoder, so none is read after it.
             frame.make_writable()
@@ -154,8 +188,9 @@ def _usual_encoders(track: VideoTrack, settings: Settings) -> list[str]:
     if settings.lossless and (not unpadded or frame_format.layout == "grey"):
         codecs.insert(0, "ffv1")
     is_usual = frame_format.chroma_step == (2, 2) and not (frame_format.interlaced or track.hdr)
-    if settings.hardware and is_usual and not settings.lossless:
-        codecs.insert(0, "h264_nvenc" if frame_format.depth == 8 else "hevc_nvenc")
+    nvenc = NVENC_BY_DEPTH.get(frame_format.depth or 0)
+    if settings.hardware and nvenc and is_usual and not settings.lossless:
+        codecs.insert(0, nvenc)
     return codecs
 
 
@@ -175,7 +210,8 @@ def _ways_to_encode(
     for name in [track.pixel_format, *SAME_SAMPLES.get(track.pixel_format, [])]:
         if name in taken or not taken:
             options = encoder_options(codec, track, settings)
-            details = (options, container.global_header, settings.side_by_side)
+            device_name = settings.device if settings.hardware else "cpu"
+            details = (options, container.global_header, settings.side_by_side, device_name)
             yield Encoding(track, codec, name, width, height, *details)
 
 

@@ -9,6 +9,7 @@ from av.codec.hwaccel import HWAccel
 
 from streamdenoise.media.decoding import decode
 from streamdenoise.media.parcels import TICK, Header, Parcel
+from streamdenoise.media.surfaces import sample_format
 from streamdenoise.media.video import Picture, VideoTrack
 
 USUAL_RATE, HIGHEST_RATE = Fraction(25), 240
@@ -40,7 +41,7 @@ class LiveDecoder:
         frames = decode(self.codec, None if parcel is None else parcel.packet(TICK))
         self.damaged += frames is None
         for frame in frames or []:
-            form = (frame.width, frame.height, frame.format.name)
+            form = (frame.width, frame.height, sample_format(frame).name)
             if self.track is None:
                 self.track, self._form = self._describe(frame), form
             if form != self._form:

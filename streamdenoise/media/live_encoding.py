@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import av
 from av.video.frame import PictureType
-from av.video.stream import VideoStream
 
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import Planes
@@ -58,9 +57,7 @@ class LiveEncoder:
         self._periods = [KEYFRAME_SECONDS, *filter(None, [segment])]
         self._slots: list[float] = []
         self._draft, self._header = HeaderDraft(), cast(Header | None, None)
-        stream = self._draft.output.add_stream(encoding.codec, encoding.track.rate, time_base=TICK)
-        self._video = cast(VideoStream, stream).codec_context
-        encoding.configure(self._video)
+        self._video = encoding.add_to(self._draft.output).codec_context
         self._conversion: SteadySound | None = None
         with source.open() as sample:
             for sound in sample.streams.audio:

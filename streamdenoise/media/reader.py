@@ -9,6 +9,7 @@ from typing import Any, Self
 import av
 from av.codec.hwaccel import HWAccel
 from av.stream import Disposition
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from streamdenoise.errors import NotVideoError
@@ -88,7 +89,7 @@ class Reader:
         for decoder in decoders.values():
             yield from decoder.push(None)
 
-    def decoders(self) -> list[Any]:
+    def decoders(self) -> list[VideoCodecContext]:
         return [self._video_stream(index).codec_context for index in self.videos]
 
     def packets(self) -> "Iterator[av.Packet[Any]]":

@@ -12,6 +12,12 @@ from av.video.reformatter import ColorRange, Interpolation
 from streamdenoise.colour import BT601, BT709, BT2020
 from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.media.hdr import hdr_parameters
+from streamdenoise.media.surfaces import (
+    SURFACE_FORMATS,
+    is_on_device,
+    sample_format,
+    surface_planes,
+)
 
 COLOUR_TAGS = ("colorspace", "color_primaries", "color_trc", "color_range")
 RGB_MATRIX, UNSPECIFIED = 0, 2
@@ -25,7 +31,7 @@ EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_
 @dataclass(frozen=True)
 class VideoTrack:
     format: FrameFormat
-    # FFmpeg's name for the planar format that every picture of the track is in.
+    # FFmpeg's name for the planar format of the track's pictures in main memory.
     pixel_format: str
     time_base: Fraction
     rate: Fraction
@@ -40,7 +46,7 @@ class VideoTrack:
     def describe(
         cls, first: av.VideoFrame, time_base: Fraction, rate: Fraction, **container_facts: Any
     ) -> "VideoTrack":
-        pixel_format = _planar_format(first.format)
+        pixel_format = _planar_format(sample_format(first))
         planar = av.VideoFormat(pixel_format)
         colour = {tag: int(getattr(first, tag)) for tag in COLOUR_TAGS}
         layout: Literal["grey", "yuv", "rgb"] = "rgb" if planar.is_rgb else "yuv"
@@ -68,8 +74,25 @@ class VideoTrack:
         hdr = hdr_parameters(side_data)
         return cls(frame_format, pixel_format, time_base, rate, colour, hdr=hdr, **container_facts)
 
+    @property
+    def surface_format(self) -> str | None:
+        """The layout of its pictures on a card, if they can stay there."""
+        is_even = self.format.width % 2 == self.format.height % 2 == 0
+        is_ordinary = is_even and not self.format.interlaced
+        return SURFACE_FORMATS.get(self.pixel_format) if is_ordinary else None
+
     def conform(self, frame: av.VideoFrame) -> av.VideoFrame:
-        """The frame at this track's size, pixel format and range."""
+        """The frame at this track's size, pixel format and range. One that has them stays put."""
+        stays = (
+            is_on_device(frame)
+            and sample_format(frame).name == self.surface_format
+            and (frame.width, frame.height) == (self.format.width, self.format.height)
+            and frame.color_range == self.colour["color_range"]
+        )
+        return frame if stays else self.in_main_memory(frame)
+
+    def in_main_memory(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """As `conform`, but always planar and off the card."""
         size = (self.format.width, self.format.height)
         if (frame.width, frame.height, frame.format.name) == (*size, self.pixel_format):
             return frame
@@ -98,14 +121,14 @@ class Picture:
 
     @property
     def planes(self) -> Planes:
+        if is_on_device(self.frame):
+            return surface_planes(self.frame)
         return tuple(map(torch.from_numpy, plane_views(self.frame)[:3]))
 
     def with_planes(self, planes: Planes) -> "Picture":
         """A copy that holds other samples."""
         size, name = (self.frame.width, self.frame.height), self.frame.format.name
-        frame = av.VideoFrame(*size, name)
-        for tag in COLOUR_TAGS:
-            setattr(frame, tag, getattr(self.frame, tag))
+        frame = labelled_like(self.frame, av.VideoFrame(*size, name))
         samples = [plane.numpy() for plane in planes] + plane_views(self.frame)[3:]
         for target, plane in zip(plane_views(frame), samples, strict=True):
             target[:] = plane
@@ -117,6 +140,14 @@ class Picture:
 
     def bgr(self, packed_format: str = "bgr24") -> np.ndarray:
         return self.frame.to_ndarray(format=packed_format, interpolation=EXACT)
+
+
+def labelled_like(source: av.VideoFrame, frame: av.VideoFrame) -> av.VideoFrame:
+    """`frame`, given the times, flags and colour tags of `source`. PyAV cannot set side data."""
+    for label in ("pts", "duration", "time_base", "key_frame", *COLOUR_TAGS):
+        if (value := getattr(source, label)) is not None:
+            setattr(frame, label, value)
+    return frame
 
 
 def plane_views(frame: av.VideoFrame) -> list[np.ndarray]:

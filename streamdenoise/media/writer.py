@@ -140,9 +140,7 @@ class Writer:
     def _add_video(self, index: int, container: Container) -> Stream:
         encoding = self._encodings[index]
         track = encoding.track
-        stream = self._output.add_stream(encoding.codec, track.rate, time_base=track.time_base)
-        self._videos[index] = stream = cast(VideoStream, stream)
-        encoding.configure(stream.codec_context)
+        self._videos[index] = stream = encoding.add_to(self._output)
         if track.display_matrix:
             stream.set_display_matrix(track.display_matrix)
             if not container.is_quicktime and container.format not in ("matroska", "webm"):
