@@ -4,6 +4,8 @@ import time
 import numpy as np
 import pytest
 import torch
+from commands import cli
+from recordings import frames_of, noisy_frames, write_video
 
 from streamdenoise.denoisers.model import Model
 from streamdenoise.denoisers.stream import StreamDenoiser
@@ -80,3 +82,14 @@ def test_a_bypassed_frame_is_not_overwritten_by_the_decoder(cam, monkeypatch):
         chosen = encoding.choose_encoding(reader.videos[0], Container("mp4"), Settings())
         frame = chosen.frame_for(picture, picture.planes)
     assert all(map(np.array_equal, plane_views(frame), expected))
+
+
+def test_rows_stored_from_the_bottom_up_stay_the_right_way_up():
+    tags = {"codec_tag": "Y800", "extradata": b"BottomUp\0"}
+    write_video("in.nut", noisy_frames(2), codec="rawvideo", pixel_format="gray", **tags)
+    first = frames_of("in.nut")[0]
+    assert first.planes[0].line_size < 0
+    for output, options in (("%d.png", []), ("out.mkv", ["--lossless", "--side-by-side"])):
+        assert cli("run", "in.nut", "-o", output, "--strength", 0, *options).status == 0
+    for output in ("1.png", "out.mkv"):
+        assert np.array_equal(frames_of(output)[0].to_ndarray()[:, :96], first.to_ndarray())

@@ -123,7 +123,9 @@ class Picture:
     def planes(self) -> Planes:
         if is_on_device(self.frame):
             return surface_planes(self.frame)
-        return tuple(map(torch.from_numpy, plane_views(self.frame)[:3]))
+        # torch cannot step backwards through memory.
+        views = plane_views(self.frame)[:3]
+        return tuple(torch.from_numpy(v if v.strides[0] > 0 else v.copy()) for v in views)
 
     def with_planes(self, planes: Planes) -> "Picture":
         """A copy that holds other samples."""
@@ -156,9 +158,9 @@ def plane_views(frame: av.VideoFrame) -> list[np.ndarray]:
     views = []
     for component in frame.format.components:
         plane = frame.planes[component.plane]
-        views.append(
-            np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)[:, : plane.width]
-        )
+        rows = np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)
+        # Some raw video is stored from the bottom up.
+        views.append(rows[:: 1 if plane.line_size > 0 else -1, : plane.width])
     return views
 
 
