@@ -40,6 +40,10 @@ class Span:
         )
 
 
+def stated_time(packet: "av.Packet[Any]") -> int | None:
+    return packet.dts if packet.pts is None else packet.pts
+
+
 def decode(codec: VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame] | None:
     """None if the packet is damaged. Without frame threads, that loses no other packet's frame."""
     try:
@@ -105,7 +109,7 @@ class TrackDecoder:
             yield from self._picture(*self._leaper)
 
     def _hold(self, packet: "av.Packet[Any]", groups: "list[list[av.Packet[Any]]]") -> bool:
-        time = packet.dts if packet.pts is None else packet.pts
+        time = stated_time(packet)
         if time is None or time > self._lead or len(groups[-1]) > MOST_HELD_PACKETS:
             return False
         if packet.is_keyframe:

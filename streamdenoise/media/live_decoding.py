@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from fractions import Fraction
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -10,9 +9,9 @@ from av.codec.hwaccel import HWAccel
 from streamdenoise.media.decoding import decode
 from streamdenoise.media.parcels import TICK, Header, Parcel
 from streamdenoise.media.surfaces import sample_format
-from streamdenoise.media.video import Picture, VideoTrack
+from streamdenoise.media.video import USUAL_RATE, Picture, VideoTrack
 
-USUAL_RATE, HIGHEST_RATE = Fraction(25), 240
+HIGHEST_RATE = 240
 # No decoder holds back more frames than this.
 MOST_REORDERED = 17
 

@@ -1,21 +1,21 @@
 """The denoised stream, encoded once for all of its outputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from fractions import Fraction
-from typing import Any, cast
+from typing import cast
 
 import av
 from av.video.frame import PictureType
 
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import Planes
+from streamdenoise.media.carrying import Packets
 from streamdenoise.media.containers import Container
 from streamdenoise.media.encoder_options import without_delay
 from streamdenoise.media.encoding import Encoding, choose_encoding
 from streamdenoise.media.parcels import SOUND, TICK, VIDEO, Header, HeaderDraft, Parcel, utc
 from streamdenoise.media.steady_sound import SteadySound
-from streamdenoise.media.video import Picture, VideoTrack
+from streamdenoise.media.video import USUAL_RATE, Picture, VideoTrack
 from streamdenoise.settings import Settings
 
 KEYFRAME_SECONDS = 2
@@ -34,7 +34,7 @@ def strictest(containers: list[Container], settings: Settings) -> Container:
     """The one to encode for. A wrong setting is refused here, before the camera first answers."""
     order = ["webm", "mpegts", "mov", "mp4", "nut", "matroska"]
     chosen = min(containers, key=lambda container: order.index(container.format))
-    track = VideoTrack.describe(av.VideoFrame(256, 256, "yuv420p"), TICK, Fraction(25))
+    track = VideoTrack.describe(av.VideoFrame(256, 256, "yuv420p"), TICK, USUAL_RATE)
     codec = live_encoding(track, chosen, settings).codec
     for container in containers:
         if not container.holds(codec):
@@ -86,7 +86,7 @@ class LiveEncoder:
         if self._conversion:
             self._send(SOUND, self._conversion.finish(), arrived)
 
-    def _send(self, track: int, packets: "Iterator[av.Packet[Any]]", arrived: float) -> None:
+    def _send(self, track: int, packets: Packets, arrived: float) -> None:
         for packet in packets:
             data, seconds = bytes(packet), float((packet.pts or 0) * packet.time_base)
             if self._header is None and track == VIDEO:

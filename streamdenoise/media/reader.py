@@ -13,12 +13,12 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from streamdenoise.errors import NotVideoError
-from streamdenoise.media.decoding import Span, TrackDecoder, decode
+from streamdenoise.media.decoding import Span, TrackDecoder, decode, stated_time
 from streamdenoise.media.demuxing import demux
 from streamdenoise.media.findings import Findings
 from streamdenoise.media.opening import check_size, open_recording, unreadable
 from streamdenoise.media.timeline import LONGEST_GAP_SECONDS
-from streamdenoise.media.video import Picture, VideoTrack
+from streamdenoise.media.video import USUAL_RATE, Picture, VideoTrack
 
 # How much is read in search of each video track's first frame.
 MOST_PROBE_BYTES = 256 * 2**20
@@ -26,7 +26,7 @@ MOST_PROBE_BYTES = 256 * 2**20
 FREE_RUNNING_CLOCKS = {"mpegts", "mpeg", "flv", "dhav"}
 # Tracks are stored no further apart than this.
 INTERLEAVE_SECONDS = 30
-USUAL_RATE, HIGHEST_RATE = Fraction(25), 1000
+HIGHEST_RATE = 1000
 
 
 class Reader:
@@ -102,7 +102,7 @@ class Reader:
         counts = dict.fromkeys(self.videos, 0)
         for packet in self._packets:
             if (index := packet.stream.index) in times:
-                stated = packet.dts if packet.pts is None else packet.pts
+                stated = stated_time(packet)
                 counted = counts[index] / self.videos[index].rate
                 counts[index] += 1
                 time = counted if stated is None else stated * packet.time_base
@@ -114,7 +114,7 @@ class Reader:
 
     def in_span(self, packet: "av.Packet[Any]") -> bool:
         start, end = self.span.ticks(packet.time_base)
-        time = packet.dts if packet.pts is None else packet.pts
+        time = stated_time(packet)
         return time is None or (start < time + (packet.duration or 1) and time < end)
 
     def _video_stream(self, index: int) -> VideoStream:
@@ -153,9 +153,8 @@ class Reader:
 
     def _describe(self, stream: VideoStream, frame: av.VideoFrame, first: "av.Packet[Any]") -> None:
         check_size(frame.width, frame.height, self.path)
-        rates = (stream.guessed_rate, stream.average_rate, USUAL_RATE)
-        if stream.frames and stream.average_rate:
-            rates = (stream.average_rate, *rates)  # type: ignore[assignment]
+        counted_rate = stream.average_rate if stream.frames else None
+        rates = (counted_rate, stream.guessed_rate, stream.average_rate, USUAL_RATE)
         self.videos[stream.index] = VideoTrack.describe(
             frame,
             first.time_base,

@@ -1,14 +1,13 @@
 """Live sound as AAC, stretched to fit its times, since players count samples and clocks drift."""
 
-from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import av
 from av.audio.codeccontext import AudioCodecContext
 from av.container import OutputContainer
 from av.filter import Graph
 
+from streamdenoise.media.carrying import Packets
 from streamdenoise.media.parcels import Parcel
 
 # At a camera's 8 kHz an AAC frame would last 128 ms, and hold up the video that is muxed with it.
@@ -17,8 +16,6 @@ RATE, BITS_PER_CHANNEL = 48_000, 64_000
 STRETCHING = f"{RATE}:async={RATE // 20}:min_hard_comp=0.06"
 # A longer hole is an outage, and stays a gap.
 LONGEST_SILENCE_SECONDS = 1
-
-Packets = Iterator["av.Packet[Any]"]
 
 
 class SteadySound:

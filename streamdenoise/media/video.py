@@ -25,6 +25,8 @@ LUMA_SHARES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: 
 # Players take untagged video of this height or more for BT.709.
 HIGH_DEFINITION_ROWS = 720
 PROGRESSIVE_FIELD_ORDERS = (0, 1)
+# For video that states no believable rate.
+USUAL_RATE = Fraction(25)
 EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
