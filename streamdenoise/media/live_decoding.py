@@ -2,16 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterator
-from fractions import Fraction
 
 import av
 from av.codec.hwaccel import HWAccel
 
 from streamdenoise.media.decoding import decode
 from streamdenoise.media.parcels import TICK, Header, Parcel
-from streamdenoise.media.video import Picture, VideoTrack
+from streamdenoise.media.surfaces import sample_format
+from streamdenoise.media.video import USUAL_RATE, Picture, VideoTrack
 
-USUAL_RATE, HIGHEST_RATE = Fraction(25), 240
+HIGHEST_RATE = 240
 # No decoder holds back more frames than this.
 MOST_REORDERED = 17
 
@@ -40,7 +40,7 @@ class LiveDecoder:
         frames = decode(self.codec, None if parcel is None else parcel.packet(TICK))
         self.damaged += frames is None
         for frame in frames or []:
-            form = (frame.width, frame.height, frame.format.name)
+            form = (frame.width, frame.height, sample_format(frame).name)
             if self.track is None:
                 self.track, self._form = self._describe(frame), form
             if form != self._form:

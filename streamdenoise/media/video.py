@@ -12,6 +12,12 @@ from av.video.reformatter import ColorRange, Interpolation
 from streamdenoise.colour import BT601, BT709, BT2020
 from streamdenoise.frames import FrameFormat, Planes
 from streamdenoise.media.hdr import hdr_parameters
+from streamdenoise.media.surfaces import (
+    SURFACE_FORMATS,
+    is_on_device,
+    sample_format,
+    surface_planes,
+)
 
 COLOUR_TAGS = ("colorspace", "color_primaries", "color_trc", "color_range")
 RGB_MATRIX, UNSPECIFIED = 0, 2
@@ -19,13 +25,15 @@ LUMA_SHARES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: 
 # Players take untagged video of this height or more for BT.709.
 HIGH_DEFINITION_ROWS = 720
 PROGRESSIVE_FIELD_ORDERS = (0, 1)
+# For video that states no believable rate.
+USUAL_RATE = Fraction(25)
 EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 @dataclass(frozen=True)
 class VideoTrack:
     format: FrameFormat
-    # FFmpeg's name for the planar format that every picture of the track is in.
+    # FFmpeg's name for the planar format of the track's pictures in main memory.
     pixel_format: str
     time_base: Fraction
     rate: Fraction
@@ -40,7 +48,7 @@ class VideoTrack:
     def describe(
         cls, first: av.VideoFrame, time_base: Fraction, rate: Fraction, **container_facts: Any
     ) -> "VideoTrack":
-        pixel_format = _planar_format(first.format)
+        pixel_format = _planar_format(sample_format(first))
         planar = av.VideoFormat(pixel_format)
         colour = {tag: int(getattr(first, tag)) for tag in COLOUR_TAGS}
         layout: Literal["grey", "yuv", "rgb"] = "rgb" if planar.is_rgb else "yuv"
@@ -68,8 +76,25 @@ class VideoTrack:
         hdr = hdr_parameters(side_data)
         return cls(frame_format, pixel_format, time_base, rate, colour, hdr=hdr, **container_facts)
 
+    @property
+    def surface_format(self) -> str | None:
+        """The layout of its pictures on a card, if they can stay there."""
+        is_even = self.format.width % 2 == self.format.height % 2 == 0
+        is_ordinary = is_even and not self.format.interlaced
+        return SURFACE_FORMATS.get(self.pixel_format) if is_ordinary else None
+
     def conform(self, frame: av.VideoFrame) -> av.VideoFrame:
-        """The frame at this track's size, pixel format and range."""
+        """The frame at this track's size, pixel format and range. One that has them stays put."""
+        stays = (
+            is_on_device(frame)
+            and sample_format(frame).name == self.surface_format
+            and (frame.width, frame.height) == (self.format.width, self.format.height)
+            and frame.color_range == self.colour["color_range"]
+        )
+        return frame if stays else self.in_main_memory(frame)
+
+    def in_main_memory(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """As `conform`, but always planar and off the card."""
         size = (self.format.width, self.format.height)
         if (frame.width, frame.height, frame.format.name) == (*size, self.pixel_format):
             return frame
@@ -98,14 +123,16 @@ class Picture:
 
     @property
     def planes(self) -> Planes:
-        return tuple(map(torch.from_numpy, plane_views(self.frame)[:3]))
+        if is_on_device(self.frame):
+            return surface_planes(self.frame)
+        # torch cannot step backwards through memory.
+        views = plane_views(self.frame)[:3]
+        return tuple(torch.from_numpy(v if v.strides[0] > 0 else v.copy()) for v in views)
 
     def with_planes(self, planes: Planes) -> "Picture":
         """A copy that holds other samples."""
         size, name = (self.frame.width, self.frame.height), self.frame.format.name
-        frame = av.VideoFrame(*size, name)
-        for tag in COLOUR_TAGS:
-            setattr(frame, tag, getattr(self.frame, tag))
+        frame = labelled_like(self.frame, av.VideoFrame(*size, name))
         samples = [plane.numpy() for plane in planes] + plane_views(self.frame)[3:]
         for target, plane in zip(plane_views(frame), samples, strict=True):
             target[:] = plane
@@ -119,15 +146,23 @@ class Picture:
         return self.frame.to_ndarray(format=packed_format, interpolation=EXACT)
 
 
+def labelled_like(source: av.VideoFrame, frame: av.VideoFrame) -> av.VideoFrame:
+    """`frame`, given the times, flags and colour tags of `source`. PyAV cannot set side data."""
+    for label in ("pts", "duration", "time_base", "key_frame", *COLOUR_TAGS):
+        if (value := getattr(source, label)) is not None:
+            setattr(frame, label, value)
+    return frame
+
+
 def plane_views(frame: av.VideoFrame) -> list[np.ndarray]:
     """Arrays that share a planar frame's memory: grey, YUV or RGB, and then any alpha."""
     dtype = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
     views = []
     for component in frame.format.components:
         plane = frame.planes[component.plane]
-        views.append(
-            np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)[:, : plane.width]
-        )
+        rows = np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)
+        # Some raw video is stored from the bottom up.
+        views.append(rows[:: 1 if plane.line_size > 0 else -1, : plane.width])
     return views
 
 
