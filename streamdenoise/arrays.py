@@ -71,11 +71,7 @@ class Denoiser:
             self._denoiser = self._model.denoiser(FrameFormat(width, height, layout, depth))
             self._kind = kind
         # A copy either way, because callers such as OpenCV reuse their buffers.
-        planes = (
-            planes.float() * 255
-            if planes.is_floating_point()
-            else planes.clone(memory_format=torch.contiguous_format)
-        )
+        planes = _planar(planes.float() * 255 if planes.is_floating_point() else planes)
         ordered = tuple(planes.to(self._model.device))[:: self._step]
         return results + [self._restored(result) for result in self._denoiser.push(ordered)]
 
@@ -93,6 +89,10 @@ class Denoiser:
         for target, plane in zip(_channels_first(result), planes[:: self._step], strict=True):
             target.copy_(plane / 255 if result.is_floating_point() else plane)
         return result if is_tensor else result.numpy()
+
+
+def _planar(planes: Tensor) -> Tensor:
+    return planes.clone(memory_format=torch.contiguous_format)
 
 
 def _as_tensor(frame: object) -> Tensor:

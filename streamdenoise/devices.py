@@ -1,13 +1,12 @@
 """Choosing where, and in what precision, networks run."""
 
-import os
 from contextlib import AbstractContextManager
 
 import cv2
-import numpy as np
 import torch
 
 from streamdenoise.errors import DenoiseError
+from streamdenoise.kernels.processor import IS_HELD_BACK
 from streamdenoise.tuning import keep_freed_memory
 
 
@@ -28,7 +27,8 @@ def find_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def finds_flow_itself(device: torch.device) -> bool:
+def replays_steps(device: torch.device) -> bool:
+    """Whether the stream models' work goes through a `Dispatcher`."""
     return device.type == "cuda"
 
 
@@ -40,8 +40,7 @@ def fastest_precision(device: torch.device, *, wide_range: bool = False) -> torc
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         # Without these instructions oneDNN emulates bfloat16, more slowly than float32.
-        held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("AVX2", "SSE"))
-        native = torch.cpu._is_avx512_bf16_supported() and not held_back
+        native = torch.cpu._is_avx512_bf16_supported() and not IS_HELD_BACK
     return torch.bfloat16 if native else torch.float32
 
 
@@ -49,9 +48,3 @@ def running_in(precision: torch.dtype, device: torch.device) -> AbstractContextM
     if precision == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, precision, cache_enabled=torch.is_grad_enabled())
-
-
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """From pinned memory, the copy to a GPU does not make the host wait."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

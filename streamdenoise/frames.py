@@ -66,12 +66,14 @@ class FrameFormat:
         samples = cv2.addWeighted(levels, self.samples_per_level, levels, 0, 0, dtype=kind)
         return samples if self.depth in (8, 16) else samples.clip(max=largest, out=samples)
 
-    def brightness(self, frame: Planes) -> np.ndarray:
-        """An 8-bit grey picture of the frame, in main memory."""
-        plane = frame[1 if self.layout == "rgb" else 0].cpu()
-        if self.depth == 8:
-            return plane.numpy()
-        return cv2.convertScaleAbs(plane.numpy(), alpha=1 / self.samples_per_level)
+
+def chosen(mask: Tensor, first: Tensor, otherwise: Tensor) -> Tensor:
+    """As `torch.where`, which does not take unsigned 16-bit samples."""
+    return torch.where(mask, signed(first), signed(otherwise)).view(first.dtype)
+
+
+def signed(plane: Tensor) -> Tensor:
+    return plane.view(torch.int16) if plane.dtype == torch.uint16 else plane
 
 
 def transform(planes: Tensor, affine: np.ndarray) -> Tensor:

@@ -13,9 +13,10 @@ from recordings import clean_frames, frames_of, noisy_frames, psnr, rgb_of, with
 from streamdenoise import DenoiseError, Denoiser
 from streamdenoise.denoisers import lookahead, model, steps
 from streamdenoise.denoisers.dispatch import Dispatcher
+from streamdenoise.models import blocks
 from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.stream import StreamNet
-from streamdenoise.temporal.matching import matched_flow
+from streamdenoise.temporal import refining, searching, warp
 
 
 def denoised(frames, device="cpu", **options):
@@ -24,31 +25,20 @@ def denoised(frames, device="cpu", **options):
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    for module in (model, lookahead):
-        monkeypatch.setattr(module, "finds_flow_itself", lambda _: True)
-
-
-def test_the_device_finds_a_pan_and_a_cut(device):
-    before, now = with_noise(clean_frames(2, 320, 192, speed=13))
-    (other,) = clean_frames(1, 320, 192, seed=1)
-    luma, others = (
-        torch.stack([torch.from_numpy(x[None, ..., 1]) for x in pair]).float().to(device)
-        for pair in ((now, now), (before, other))
-    )
-    flow, cut = matched_flow(luma, others)
-    pixels = flow[0].cpu().flatten(0, 1).median(0).values * torch.tensor([320, 192])
-    assert pixels.tolist() == pytest.approx([13, 0], abs=0.3)
-    assert cut.tolist() == [False, True]
+    """Every shortcut of the CPU is off."""
+    monkeypatch.setattr(model, "replays_steps", lambda _: True)
+    for module in (blocks, refining, searching, warp):
+        monkeypatch.setattr(module, "suits_kernels", lambda _: False)
 
 
 @pytest.mark.parametrize("name", ["fast", "quality"])
-def test_the_device_way_cleans_as_well_and_forgets_at_a_cut(name, request):
+def test_the_device_way_agrees_and_forgets_at_a_cut(name, request):
     clean = clean_frames(8, 160, 96, speed=3) + clean_frames(4, 160, 96, seed=1)
     frames = with_noise(clean)
     on_host = denoised(frames, model=name)
     request.getfixturevalue("as_on_a_gpu")
     results = denoised(frames, model=name)
-    assert psnr(results, clean) > psnr(on_host, clean) - 0.2
+    assert psnr(results, on_host) > 50
     assert psnr(results[8], denoised(frames[8:], model=name)[0]) > 60
 
 

@@ -1,16 +1,21 @@
 """Each compiled shortcut of the CPU against the plain torch that a GPU runs."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from recordings import clean_frames, psnr, with_noise
+from recordings import clean_frames, psnr, rgb_of, with_noise
 
-from streamdenoise import Denoiser
+from streamdenoise import Denoiser, denoise
 from streamdenoise.denoisers import rgb_steps, steps
 from streamdenoise.kernels import running
 from streamdenoise.models.blocks import warp_and_pack, warp_and_pack_in_torch
+from streamdenoise.temporal import refining, searching
+from streamdenoise.temporal.flow import motion_between, pyramid_of
 from streamdenoise.temporal.refining import refined, refined_in_torch
 
 
@@ -22,7 +27,9 @@ def grey(frame):
     return torch.from_numpy(frame[..., 1]).float()[None, None]
 
 
-@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([0, 0.02, 0.3, 5]), st.integers(0, 99))
+@given(
+    st.integers(2, 9), st.integers(16, 40), st.sampled_from([0, 0.02, 0.3, 5]), st.integers(0, 99)
+)
 def test_blocks_move_as_in_torch_even_past_the_edges(rows, columns, reach, seed):
     generator = torch.Generator().manual_seed(seed)
     luma = torch.rand(2, 1, 4 * rows, 4 * columns, generator=generator)
@@ -34,8 +41,8 @@ def test_blocks_move_as_in_torch_even_past_the_edges(rows, columns, reach, seed)
 
 @pytest.mark.parametrize("wild", [float("nan"), float("inf"), -1e30])
 def test_no_flow_reads_outside_the_picture(wild):
-    planes = torch.ones(1, 1, 16, 16), torch.ones(1, 2, 8, 8)
-    assert warp_and_pack(*planes, torch.full((1, 4, 4, 2), wild)).allclose(torch.tensor(1.0))
+    planes = torch.ones(1, 1, 16, 64), torch.ones(1, 2, 8, 32)
+    assert warp_and_pack(*planes, torch.full((1, 4, 16, 2), wild)).allclose(torch.tensor(1.0))
 
 
 def test_refining_mends_a_rough_flow_as_in_torch(device):
@@ -44,7 +51,8 @@ def test_refining_mends_a_rough_flow_as_in_torch(device):
     rough = torch.tensor([1.3 / 96, 0.4 / 64]).expand(1, 16, 24, 2)
     pictures = (rough, grey(noisy), grey(before))
     flow, size = refined(*pictures), torch.tensor([96, 64])
-    assert (flow * size).flatten(0, 2).median(0).values.tolist() == pytest.approx([2, 0], abs=0.3)
+    twice = refined(flow, *pictures[1:]) * size
+    assert twice.flatten(0, 2).median(0).values.tolist() == pytest.approx([2, 0], abs=0.2)
     theirs = refined_in_torch(*(tensor.to(device) for tensor in pictures)).cpu()
     assert ((flow - theirs) * size).abs().max() < 0.01
 
@@ -54,20 +62,44 @@ def test_refining_mends_a_rough_flow_as_in_torch(device):
 def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
     frames = with_noise(clean_frames(6), sigma)
     in_bytes = denoised(frames, strength=strength)
-    monkeypatch.setattr(steps, "has_byte_arithmetic", lambda: False)
+    monkeypatch.setattr(steps, "fits_in_bytes", lambda _: False)
     monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
-    assert psnr(in_bytes, denoised(frames, strength=strength)) > 47
+    assert psnr(in_bytes, denoised(frames, strength=strength)) > 49
 
 
 @pytest.mark.parametrize("width", [16, 42])
 @pytest.mark.parametrize(("dtype", "scale"), [("u1", 1), ("u2", 256), ("f4", 1 / 255)])
 def test_rgb_kernels_agree_with_torch(width, dtype, scale, monkeypatch):
     frames = [frame.astype(dtype) * scale for frame in with_noise(clean_frames(2, width, 18))]
-    monkeypatch.setattr(steps, "has_byte_arithmetic", lambda: False)
+    monkeypatch.setattr(steps, "fits_in_bytes", lambda _: False)
     monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
     ours = np.array(denoised(frames, strength=0.8), float)
     monkeypatch.setattr(rgb_steps, "suits_kernels", lambda *_: False)
     assert psnr(ours / scale, np.array(denoised(frames, strength=0.8)) / scale) > 65
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+def test_flow_is_found_as_in_torch(thorough, monkeypatch):
+    frames = with_noise(clean_frames(2, 344, 200, speed=9), 10)
+    frames[1][40:120, 80:200] = frames[0][50:130, 70:190]
+    pyramids = [pyramid_of(grey(frame)) for frame in frames]
+    ours = motion_between(*pyramids, thorough=thorough).flow
+    for module in (refining, searching):
+        monkeypatch.setattr(module, "suits_kernels", lambda _: False)
+    theirs = motion_between(*pyramids, thorough=thorough).flow
+    assert ((ours - theirs) * 344).abs().quantile(0.99) < 0.01
+
+
+@pytest.mark.parametrize("obstacle", ["older processor", "no folder for the code"])
+def test_kernels_give_the_same_anywhere(obstacle, cam, monkeypatch):
+    denoise(cam, "usual.mkv", lossless=True, device="cpu")
+    if obstacle == "older processor":
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    else:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cam))
+    words = ["run", cam, "-o", "other.mkv", "--lossless", "--device", "cpu"]
+    subprocess.run([sys.executable, "-m", "streamdenoise", *words], check=True)
+    assert psnr(rgb_of("other.mkv"), rgb_of("usual.mkv")) > 50
 
 
 def test_threads_change_nothing(monkeypatch):

@@ -5,8 +5,8 @@ import torch
 from recordings import clean_frames, psnr, with_noise
 from torch.nn import functional
 
+from streamdenoise.temporal.flow import motion_between, pyramid_of
 from streamdenoise.temporal.fusion import Fusion
-from streamdenoise.temporal.motion import MotionEstimator
 from streamdenoise.temporal.noise import NoiseTracker, noise_curve
 from streamdenoise.temporal.resampling import local_mean, pooled, resized
 from streamdenoise.temporal.warp import warp, warp_with_kornia
@@ -18,15 +18,13 @@ def tensor(frame):
 
 def fuse(frames, radius=2):
     fusion = Fusion(radius)
-    pushed = [fusion.push(tensor(frame), frame[..., 1].copy()) for frame in frames]
+    pushed = [fusion.push(tensor(frame)) for frame in frames]
     return [fused for results in [*pushed, fusion.flush()] for fused in results]
 
 
-def motion(first, second):
-    estimator = MotionEstimator()
-    return estimator.between(
-        *(estimator.thumbnail(frame[..., 1].copy()) for frame in (second, first))
-    )
+def motion(first, second, device="cpu"):
+    pyramids = (pyramid_of(tensor(x)[:, 1:2].to(device) * 255) for x in (second, first))
+    return motion_between(*pyramids)
 
 
 @pytest.mark.parametrize("bicubic", [False, True])
@@ -41,10 +39,11 @@ def test_kornia_and_opencv_warp_alike(bicubic, channels, device):
     assert (warp(pictures, flow, bicubic=bicubic) - theirs).abs().max() < tolerance
 
 
-def test_flow_finds_a_pan_through_noise():
-    flow, cut = motion(*with_noise(clean_frames(2, 320, 180, speed=7)))
+@pytest.mark.parametrize("speed", [0, 7, 21])
+def test_flow_finds_a_pan_through_noise(speed, device):
+    flow, cut = motion(*with_noise(clean_frames(2, 320, 180, speed=speed)), device)
     assert not cut
-    assert np.median(flow, (0, 1)) * (320, 180) == pytest.approx((7, 0), abs=0.3)
+    assert np.median(flow.cpu(), (0, 1, 2)) * (320, 180) == pytest.approx((speed, 0), abs=0.3)
 
 
 def test_another_scene_is_a_cut_and_noise_in_the_dark_is_not():

@@ -37,7 +37,7 @@ class FrameDenoiser:
             [planes[0], *(refined(x, step, shape, "nearest") for x in planes[1:])], 1
         )
         picture = transform(levels[0], self._to_unit)[None]
-        return list(map(self._denoise, self._fusion.push(picture, self._format.brightness(frame))))
+        return list(map(self._denoise, self._fusion.push(picture)))
 
     def flush(self) -> list[Planes]:
         return list(map(self._denoise, self._fusion.flush()))

@@ -4,14 +4,15 @@ An encoder freezes the noise in the blocks that it skips. A network slowly comes
 noise, lets it back in, and takes it out again at the next keyframe, which would be seen as a pulse.
 """
 
+import functools
 from collections import deque
 
-import numpy as np
+import cv2
 import torch
+from torch import Tensor
 
 from streamdenoise.denoisers import Denoiser
-from streamdenoise.devices import upload
-from streamdenoise.frames import FrameFormat, Planes
+from streamdenoise.frames import FrameFormat, Planes, chosen
 
 TILE = 8
 # Frames that a tile gets to settle first, so that no trace of what has just left it is held.
@@ -19,57 +20,70 @@ SETTLING_FRAMES = 2
 
 
 class HoldingDenoiser:
-    def __init__(self, inner: Denoiser, frame_format: FrameFormat) -> None:
+    def __init__(self, inner: Denoiser, frame_format: FrameFormat, device: torch.device) -> None:
         self._inner, self.delay = inner, inner.delay
-        self._steps = [(1, 1), frame_format.chroma_step, frame_format.chroma_step]
-        self._ages = np.zeros(
-            (-(-frame_format.height // TILE), -(-frame_format.width // TILE)), int
-        )
-        self._input: list[np.ndarray] = []
+        down, across = frame_format.chroma_step
+        shapes = [(TILE, TILE), *[(TILE // down, TILE // across)] * 2]
+        self._tiles = shapes[: len(frame_format.plane_shapes)]
+        rows, columns = (-(-side // TILE) for side in (frame_format.height, frame_format.width))
+        self._ages = torch.zeros(rows, columns, dtype=torch.uint8, device=device)
+        # This frame and the one before, padded to whole tiles.
+        self._inputs = [
+            [
+                torch.zeros(rows * h, columns * w, dtype=frame_format.dtype, device=device)
+                for h, w in self._tiles
+            ]
+            for _ in range(2)
+        ]
+        self._has_begun = False
         self._output: Planes = ()
-        self._held: deque[np.ndarray] = deque()
+        self._held: deque[Tensor | None] = deque()
 
     def push(self, frame: Planes) -> list[Planes]:
-        before, self._input = self._input, [plane.cpu().numpy().copy() for plane in frame]
-        still = np.full(self._ages.shape, bool(before))
-        for old, new, step in zip(before, self._input, self._steps, strict=False):
-            if still.any():
-                still &= self._unchanged(old, new, step)
-        self._ages = (self._ages + 1) * still
-        self._held.append(still if still.all() else self._ages > SETTLING_FRAMES)
+        self._inputs.reverse()
+        still = torch.full_like(self._ages, self._has_begun, dtype=torch.bool)
+        for plane, new, old in zip(frame, *self._inputs, strict=True):
+            new[: len(plane), : plane.shape[1]] = plane
+            if _may_hold(still):
+                still &= self._unchanged(old, new)
+        self._ages.add_(1).mul_(still).clamp_(max=SETTLING_FRAMES + 1)
+        held = (self._ages > SETTLING_FRAMES) | still.all()
+        self._held.append(held if self._has_begun and _may_hold(held) else None)
+        self._has_begun = True
         return list(map(self._hold, self._inner.push(frame)))
 
     def flush(self) -> list[Planes]:
         results = list(map(self._hold, self._inner.flush()))
-        self._input, self._output = [], ()
+        self._has_begun, self._output = False, ()
         return results
 
-    def _unchanged(self, old: np.ndarray, new: np.ndarray, step: tuple[int, int]) -> np.ndarray:
-        changed, (down, across) = old != new, step
+    def _unchanged(self, old: Tensor, new: Tensor) -> Tensor:
         rows, columns = self._ages.shape
-        below, beside = rows * TILE // down - len(new), columns * TILE // across - new.shape[1]
-        if below or beside:
-            changed = np.pad(changed, [(0, below), (0, beside)])
-        # A tile's row is read as one number.
-        tiles = changed.view(f"u{TILE // across}").reshape(rows, -1, columns)
-        return np.bitwise_or.reduce(tiles, 1) == 0
+        # A tile's line is read as one number, or as few as will do.
+        word = torch.int32 if old.shape[1] * old.itemsize == 4 * columns else torch.int64
+        changed = (
+            old.view(word).bitwise_xor_(new.view(word)).view(rows, -1, old.view(word).shape[1])
+        )
+        return ~functools.reduce(torch.bitwise_or, changed.unbind(1)).view(rows, columns, -1).any(2)
 
     def _hold(self, planes: Planes) -> Planes:
-        held = self._held.popleft()
-        if held.any():
-            parts = zip(planes, self._output, self._steps, strict=False)
+        if (held := self._held.popleft()) is not None:
+            parts = zip(planes, self._output, self._tiles, strict=True)
             planes = tuple(_mixed(held, *part) for part in parts)
         self._output = planes
         return planes
 
 
-def _mixed(
-    held: np.ndarray, new: torch.Tensor, old: torch.Tensor, step: tuple[int, int]
-) -> torch.Tensor:
-    mask = held.repeat(TILE // step[1], 1).repeat(TILE // step[0], 0)[: len(new), : new.shape[1]]
-    if new.is_cpu:
-        np.copyto(new.numpy(), old.numpy(), where=mask)
-        return new
-    # `where` does not take unsigned 16-bit samples.
-    kind = torch.int16 if new.dtype == torch.uint16 else new.dtype
-    return torch.where(upload(mask, new.device), old.view(kind), new.view(kind)).view(new.dtype)
+def _may_hold(tiles: Tensor) -> bool:
+    """Asking a GPU would mean waiting for it."""
+    return not tiles.is_cpu or bool(tiles.numpy().any())
+
+
+def _mixed(held: Tensor, new: Tensor, old: Tensor, tile: tuple[int, int]) -> Tensor:
+    (height, width), (down, across) = new.shape, tile
+    if not new.is_cpu:
+        mask = held[:, None, :, None].expand(-1, down, -1, across).flatten(2).flatten(0, 1)
+        return chosen(mask[:height, :width], old, new)
+    marks = held.numpy().view("u1").repeat(across, 1).repeat(down, 0)[:height, :width]
+    cv2.copyTo(old.numpy(), marks, new.numpy())
+    return new

@@ -3,29 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
 from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.view import Seen
-from streamdenoise.devices import fastest_precision, finds_flow_itself, running_in
+from streamdenoise.devices import fastest_precision, running_in
 from streamdenoise.frames import Planes
 from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack, warp_and_pack
 from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
 from streamdenoise.models.strips import Parts, in_strips
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.chains import chained_flows
-from streamdenoise.temporal.flow import FlowEstimator, shrink_for, thumbnail
-from streamdenoise.temporal.matching import matched_flow
-from streamdenoise.temporal.refining import refined
+from streamdenoise.temporal.flow import flows_both_ways
 
-# DIS runs on at most about this many pixels: all of 360p, or 1080p at a third of its size.
-FLOW_PIXELS = 260_000
-# Chained flows must be smooth, which on a GPU takes this many refinements at each size.
-REFINEMENTS = 3
 # A CPU takes larger pictures in strips, to save memory.
 MOST_HOST_PIXELS = 9_000_000
 
@@ -48,8 +40,7 @@ class LookaheadDenoiser:
         self._network, self._first_look = network, first_look
         self._settings, self._device = settings, device
         self.delay = AHEAD if settings.temporal else 0
-        self._match = Dispatcher(lambda _, one, other: matched_flow(one, other, REFINEMENTS))
-        self._estimate = FlowEstimator(refine=True)
+        self._flows = Dispatcher(lambda _, one, other: flows_both_ways(one, other))
         pixels = first_look.view.format.width * first_look.view.format.height
         self._parts = Parts(-(-pixels // MOST_HOST_PIXELS) if device.type == "cpu" else 1)
         self._window: list[_Waiting] = []
@@ -72,20 +63,6 @@ class LookaheadDenoiser:
         self._window.clear()
         self._first_look.flush()
         return results
-
-    def _flows(self, luma: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        """There and back."""
-        if finds_flow_itself(self._device):
-            return self._match(luma, other)[0], self._match(other, luma)[0]
-        small = _thumbnail(luma), _thumbnail(other)
-        return self._host_flow(luma, other, small), self._host_flow(other, luma, small[::-1])
-
-    def _host_flow(self, luma: Tensor, other: Tensor, small: tuple[np.ndarray, ...]) -> Tensor:
-        coarse, _ = self._estimate(*small)
-        blocks = [side // BLOCK_SIDE for side in luma.shape[:1:-1]]
-        flow = torch.from_numpy(cv2.resize(coarse, blocks, interpolation=cv2.INTER_AREA))[None]
-        # DIS at full size is already better than refining would leave it.
-        return refined(flow, luma, other) if luma.numel() > FLOW_PIXELS else flow
 
     def _next(self) -> Planes:
         index = len(self._window) - self._waiting
@@ -115,8 +92,3 @@ class LookaheadDenoiser:
         for offset, flow in chained_flows([w.steps for w in self._window], index, BEHIND, AHEAD):
             other = self._window[index + offset].seen
             yield offset, warp_and_pack(other.luma, other.chroma, flow)
-
-
-def _thumbnail(luma: Tensor) -> np.ndarray:
-    grey = cv2.convertScaleAbs(luma[0, 0].numpy())
-    return thumbnail(grey, shrink_for(grey, FLOW_PIXELS))

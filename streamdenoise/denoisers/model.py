@@ -17,7 +17,7 @@ from streamdenoise.denoisers.steps import DeviceStep, HostStep
 from streamdenoise.denoisers.stream import Step, StreamDenoiser
 from streamdenoise.denoisers.tiles import seconds_per_pixel
 from streamdenoise.denoisers.view import View
-from streamdenoise.devices import fastest_precision, find_device, finds_flow_itself
+from streamdenoise.devices import fastest_precision, find_device, replays_steps
 from streamdenoise.errors import DenoiseError
 from streamdenoise.files import sha256_of
 from streamdenoise.frames import FrameFormat
@@ -29,6 +29,9 @@ from streamdenoise.models.stream import StreamNet
 from streamdenoise.models.weights import architecture_of, read_network
 from streamdenoise.models.winograd import use_winograd
 from streamdenoise.settings import Settings
+
+# Just large enough to need every kernel.
+WARMING_SIZE = (400, 400)
 
 
 class Model:
@@ -106,8 +109,9 @@ class Model:
     def warm_up(self) -> None:
         """Load the kernels now, or compile them, so that no live frame waits for that."""
         if not isinstance(self.network, FrameNet):
-            frame_format = FrameFormat(32, 32, "grey")
-            denoiser, planes = self.denoiser(frame_format), (torch.zeros(32, 32).byte(),)
+            frame_format = FrameFormat(*WARMING_SIZE[::-1], "grey")
+            denoiser = self.denoiser(frame_format)
+            planes = (torch.zeros(WARMING_SIZE, dtype=torch.uint8, device=self.device),)
             with torch.inference_mode():
                 for _ in range(self.delay + 2):
                     denoiser.push(planes)
@@ -125,10 +129,10 @@ class Model:
         else:
             first_look = StreamDenoiser(self._step(network.pilot, view), view, settings)
             stream = LookaheadDenoiser(network, first_look, settings, self.device)
-        return HoldingDenoiser(stream, frame_format) if settings.temporal else stream
+        return HoldingDenoiser(stream, frame_format, self.device) if settings.temporal else stream
 
     def _step(self, network: StreamNet, view: View) -> Step:
         boldness = self.settings.boldness
-        if finds_flow_itself(self.device):
+        if replays_steps(self.device):
             return self._device_steps.setdefault(boldness, DeviceStep(network, boldness))
-        return HostStep(network, boldness, view)
+        return HostStep(network, boldness, *view.size)

@@ -5,56 +5,38 @@ and a way for a GPU. Each gives the new state, and whether the frame follows on 
 import functools
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from streamdenoise.denoisers.dispatch import Dispatcher
-from streamdenoise.denoisers.view import Seen, View
+from streamdenoise.denoisers.view import Seen
 from streamdenoise.devices import fastest_precision, running_in
-from streamdenoise.models.blocks import BLOCK_SIDE, pack
-from streamdenoise.models.byte_conv import has_byte_arithmetic
+from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack
 from streamdenoise.models.byte_stream import ByteStreamNet, fits_in_bytes
 from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
-from streamdenoise.temporal.matching import matched_flow
-from streamdenoise.temporal.motion import MotionEstimator
-from streamdenoise.temporal.refining import refined, refined_by_half
-
-# Flow from a thumbnail smaller than this by more is too rough to refine at full size at once.
-MOST_SHRINK_FOR_ONE_STEP = 3
+from streamdenoise.temporal.flow import Motion, motion_between, pyramid_of
 
 
 class HostStep:
-    def __init__(self, network: StreamNet, boldness: float, view: View) -> None:
-        self._network, self._boldness, self._view = network, boldness, view
-        in_bytes = has_byte_arithmetic() and fits_in_bytes(network)
-        self._in_bytes = ByteStreamNet(network, boldness) if in_bytes else None
-        self._motion, self._thumbnail = MotionEstimator(), np.empty(0)
+    def __init__(self, network: StreamNet, boldness: float, height: int, width: int) -> None:
+        self._network, self._boldness = network, boldness
+        self._in_bytes = (
+            ByteStreamNet(network, boldness, height, width) if fits_in_bytes(network) else None
+        )
+        self._no_flow = torch.zeros(1, height // BLOCK_SIDE, width // BLOCK_SIDE, 2)
+        self._pyramid: list[Tensor] = []
 
     def __call__(self, seen: Seen, state: State | None) -> tuple[State, bool]:
-        flow = self._follow(seen, state)
-        if flow is None:
-            blocks = [side // BLOCK_SIDE for side in seen.luma.shape[2:]]
-            state, flow = None, torch.zeros(1, *blocks, 2)
+        flow, pyramid = self._no_flow, pyramid_of(seen.luma)
+        before, self._pyramid = self._pyramid, pyramid
+        if state is not None:
+            found, cut = _motion(pyramid, before, state)
+            state, flow = (None, flow) if cut else (state, found)
         if self._in_bytes:
             return self._in_bytes(seen.luma, seen.chroma, state, flow), state is not None
         with running_in(fastest_precision(flow.device), flow.device):
             noisy = pack(seen.luma, seen.chroma)
             return self._network(noisy, state, flow, boldness=self._boldness), state is not None
-
-    def _follow(self, seen: Seen, state: State | None) -> Tensor | None:
-        """Each block's flow to the result before, if there is one of the same scene."""
-        brightness, previous = self._view.format.brightness(seen.frame), self._thumbnail
-        self._thumbnail = self._motion.thumbnail(brightness)
-        if state is None:
-            return None
-        coarse, cut = self._motion.between(self._thumbnail, previous)
-        if cut:
-            return None
-        flow = self._view.flow_on_canvas(coarse)
-        if brightness.shape[1] > MOST_SHRINK_FOR_ONE_STEP * coarse.shape[1]:
-            flow = refined_by_half(flow, seen.luma, state.luma)
-        return refined(flow, seen.luma, state.luma)
 
 
 class DeviceStep:
@@ -83,8 +65,16 @@ def step_on_device(
 ) -> Sequence[Tensor]:
     """Nothing in it depends on a value, so that it can be recorded once and replayed."""
     state = State(*past)
-    flow, cut = matched_flow(luma, state.luma)
+    flow, cut = _motion(pyramid_of(luma), pyramid_of(unpack(state.noisy)[0]), state)
     known = known & ~cut
     with running_in(fastest_precision(luma.device), luma.device):
         state = network(pack(luma, chroma), state, flow, known.view(-1, 1, 1, 1), boldness, strips)
     return *state, known
+
+
+def _motion(pyramid: list[Tensor], before: list[Tensor], state: State) -> Motion:
+    """Only the last step looks at the previous result, which differs a little between devices.
+
+    The steps before it choose between flows, and a different choice would be a large difference.
+    """
+    return motion_between(pyramid, [state.luma, *before[1:]])

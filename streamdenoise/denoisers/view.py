@@ -4,10 +4,9 @@ Grey gets neutral chroma, RGB becomes YUV, and finer chroma is averaged down and
 back afterwards. Nothing is rounded until the end, so depth is kept too.
 """
 
+import functools
 from typing import NamedTuple
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,13 +14,13 @@ from streamdenoise.colour import BT709, inverse, rgb_to_yuv_matrix
 from streamdenoise.denoisers import rgb_steps
 from streamdenoise.denoisers.canvas import Canvas
 from streamdenoise.denoisers.chroma import coarsened, with_fine_detail
-from streamdenoise.devices import upload
-from streamdenoise.frames import FrameFormat, Planes, transform
-from streamdenoise.models.blocks import BLOCK_SIDE
+from streamdenoise.frames import FrameFormat, Planes, chosen, signed, transform
 from streamdenoise.models.stream import MARGIN
 
 RGB_TO_YUV = rgb_to_yuv_matrix(BT709, full_range=True) / [255, 255, 255, 1]
 YUV_TO_RGB = inverse(RGB_TO_YUV)
+# The kernels take up to sixteen blocks at a time.
+WIDTH_MULTIPLE = 64
 
 
 class Seen(NamedTuple):
@@ -36,11 +35,13 @@ class Seen(NamedTuple):
 
 class View:
     def __init__(self, frame_format: FrameFormat, multiple: int, device: torch.device) -> None:
-        self.format, self._device = frame_format, device
+        self.format = frame_format
         height, width = frame_format.height, frame_format.width
-        self._luma = Canvas(1, (height, width), MARGIN, multiple, device)
+        sides = zip((height, width), (multiple, max(multiple, WIDTH_MULTIPLE)), strict=True)
+        self.size = down, across = tuple(-(-(side + 2 * MARGIN) // n) * n for side, n in sides)
+        self._luma = Canvas(1, (height, width), (down, across), MARGIN, device)
         halved = (-(-height // 2), -(-width // 2))
-        self._chroma = Canvas(2, halved, MARGIN // 2, multiple // 2, device)
+        self._chroma = Canvas(2, halved, (down // 2, across // 2), MARGIN // 2, device)
         self._to_420 = (2 // frame_format.chroma_step[0], 2 // frame_format.chroma_step[1])
         self._rgb_in_kernels = rgb_steps.suits_kernels(frame_format, device)
         scale = frame_format.samples_per_level
@@ -53,8 +54,19 @@ class View:
     def restore(self, seen: Seen, luma: Tensor, chroma: Tensor, strength: float) -> Planes:
         if strength < 1:
             luma, chroma = seen.luma.lerp(luma, strength), seen.chroma.lerp(chroma, strength)
-        if self._is_colourless(seen.frame):
-            return self._colourless_result(seen.frame, self._luma.crop(luma))
+        frame = seen.frame
+        if self.format.layout == "grey":
+            return self._colourless_result(frame, luma)
+        if not luma.is_cpu:
+            # Making both saves waiting for the answer.
+            both = self._colourless_result(frame, luma), self._colour_result(seen, luma, chroma)
+            return tuple(map(functools.partial(chosen, self._is_colourless(frame)), *both))
+        # A glance at some rows settles it for nearly every frame that has colour.
+        if self._is_colourless(tuple(x[::64] for x in frame)) and self._is_colourless(frame):
+            return self._colourless_result(frame, luma)
+        return self._colour_result(seen, luma, chroma)
+
+    def _colour_result(self, seen: Seen, luma: Tensor, chroma: Tensor) -> Planes:
         if self._rgb_in_kernels:
             # The result's own margins are not to be trusted.
             chroma = self._chroma.mirror(chroma.clone())
@@ -67,22 +79,6 @@ class View:
             rgb = transform(torch.cat([luma[0], chroma[0]]), YUV_TO_RGB)
             return tuple(self.format.to_samples(rgb))
         return self.format.to_samples(luma[0, 0]), *self.format.to_samples(chroma[0])
-
-    def flow_on_canvas(self, flow: np.ndarray) -> Tensor:
-        """From a flow over the picture to one for each block, margins included."""
-        picture = np.array([self.format.width, self.format.height])
-        canvas = np.array(self._luma.whole.shape[:1:-1])
-        scale = flow.shape[1::-1] / picture
-        # From the centre of each of the canvas's blocks to its place in the flow.
-        origin = (BLOCK_SIDE / 2 - MARGIN) * scale - 0.5
-        placed = cv2.warpAffine(
-            cv2.multiply(flow, (*(picture / canvas).tolist(), 0, 0)),
-            np.column_stack([np.diag(BLOCK_SIDE * scale), origin]),
-            (canvas // BLOCK_SIDE).tolist(),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-        return upload(placed, self._device)[None]
 
     def _load(self, planes: Planes) -> Tensor | None:
         """Fill the canvases. Returns the chroma at its own size, if that is finer than 4:2:0."""
@@ -104,18 +100,14 @@ class View:
         self._chroma.inside.copy_(coarsened(full_chroma, self._to_420))
         return full_chroma
 
-    def _is_colourless(self, frame: Planes) -> bool:
+    def _is_colourless(self, frame: Planes) -> Tensor:
         """Infrared footage is grey in a colour format, and must not gain a tint."""
-        first, *others = (plane.cpu().numpy() for plane in frame)
-        if self.format.layout == "rgb":
-            pairs = [(other, first) for other in others]
-        else:
-            pairs = [(other, np.broadcast_to(other[0, 0], other.shape)) for other in others]
-        # A glance at some rows settles it for nearly every frame that has colour.
-        return all(np.array_equal(a[::rows], b[::rows]) for rows in (32, 1) for a, b in pairs)
+        first, *others = map(signed, frame)
+        grey = (first if self.format.layout == "rgb" else x[:1, :1] for x in others)
+        return torch.stack([(a == b).all() for a, b in zip(others, grey, strict=True)]).all()
 
     def _colourless_result(self, frame: Planes, luma: Tensor) -> Planes:
-        grey = self.format.to_samples(luma[0, 0])
+        grey = self.format.to_samples(self._luma.crop(luma)[0, 0])
         if self.format.layout == "rgb":
             return (grey,) * 3
         return grey, *(plane.clone() for plane in frame[1:])

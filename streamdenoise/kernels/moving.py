@@ -1,137 +1,178 @@
 """Blocks fetched from where their flow points, as `temporal.warp` does it for whole planes.
 
-A block is addressed by its row and column, and its flow is in fractions of the picture.
+Planes and flows are rows of interleaved samples. Flow is in fractions of the picture. Blocks go in
+runs of `LANES`, so a plane must be that many blocks wide.
 """
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
 
-import numpy as np
-from numba import float32
+import torch
+from torch import Tensor
 
-from streamdenoise.kernels.lanes import lane, lanes_of, load, picker, store
-from streamdenoise.kernels.running import kernel, part
+from streamdenoise.kernels.memory import Buffer, Index, Variable, branches, runs, scratch, span
+from streamdenoise.kernels.processor import LANES
+from streamdenoise.kernels.running import kernel
+from streamdenoise.kernels.values import Value, clamped, constant, picked, total
 
-Array = np.ndarray
-
-join16, join24 = picker(range(16)), picker(range(24))
-# From four rows of eight samples, the 4x4 that starts at each of the first four columns.
-from0, from1, from2, from3 = (
-    picker(8 * row + column + start for row in range(4) for column in range(4))
-    for start in range(4)
-)
-row0, row1, row2, row3 = (picker(range(4 * row, 4 * row + 4)) for row in range(4))
-front4, middle4, back4 = (picker(range(start, start + 4)) for start in (0, 2, 4))
-join8, shifted_in = picker(range(8)), picker(range(1, 9))
 # Keeps any flow, even NaN, to whole numbers that cannot overflow.
-FURTHEST = np.float32(1e6)
-NOTHING = (0.0,) * 8
+FURTHEST = 1e6
+# So many values are read from each row that a block comes from.
+PATCH_WIDTH = 8
+# In float32 values.
+CACHE_LINE = 16
 
 
-@part
-def luma_at(luma: Array, row: int, column: int) -> Any:
-    top, left = 4 * row, 4 * column
-    return join16(
-        (
-            load(luma, (top, left, 0), 4),
-            load(luma, (top + 1, left, 0), 4),
-            load(luma, (top + 2, left, 0), 4),
-            load(luma, (top + 3, left, 0), 4),
+class Layout(NamedTuple):
+    """A block's side in samples, and the channels of each."""
+
+    side: int
+    channels: int
+
+    @property
+    def width(self) -> int:
+        return self.side * self.channels
+
+
+LUMA, CHROMA, FOUR_CHANNELS = Layout(4, 1), Layout(2, 2), Layout(1, 4)
+
+
+def suits_kernels(flow: Tensor) -> bool:
+    """`flow` is (batch, rows, columns, 2)."""
+    return flow.is_cpu and flow.shape[2] >= LANES
+
+
+def blocks_at(plane: Buffer, layout: Layout, row: Index, column: Index) -> list[Value]:
+    """A run of blocks, with a vector for each of a block's values."""
+    lines = (layout.side * row + line for line in range(layout.side))
+    return [x for line in lines for x in plane.dealt(line, layout.width * column, layout.width)]
+
+
+def prefetch_below(plane: Buffer, layout: Layout, row: Value, column: Value) -> None:
+    """The run in the next row of blocks. A processor does not foresee so many short streams."""
+    corner = plane.moved_to(layout.side * (row + 1), layout.width * column)
+    for line, start in product(range(layout.side), range(0, layout.width * LANES, CACHE_LINE)):
+        corner.prefetch(line, start)
+
+
+def flow_at(flow: Buffer, row: Index, column: Index) -> list[Value]:
+    return flow.dealt(row, 2 * column, 2)
+
+
+def moved_blocks(
+    plane: Buffer, layout: Layout, flow: Sequence[Value], row: Value, column: Value
+) -> list[Value]:
+    """As `blocks_at`, from where the flow points."""
+    lines = scratch(layout.side, 4 * LANES)
+    for block, line, values in moved_lines(plane, layout, flow, row, column):
+        lines[line, 4 * block] = values
+    return blocks_at(lines, layout, 0, 0)
+
+
+def move_into(
+    target: Buffer, plane: Buffer, layout: Layout, flow: Sequence[Value], row: Value, column: Value
+) -> None:
+    corner = target.moved_to(layout.side * row, 4 * column)
+    for block, line, values in moved_lines(plane, layout, flow, row, column):
+        corner[line, 4 * block] = values
+
+
+def moved_lines(
+    plane: Buffer,
+    layout: Layout,
+    flow: Sequence[Value],
+    row: Value,
+    column: Value,
+) -> Iterator[tuple[Value, int, Value]]:
+    """Each line of each block of a run. Luma is bicubic, and the rest bilinear."""
+    taps, shift = 4 if layout == LUMA else 2, layout.channels.bit_length() - 1
+    sizes = plane.shape[1] >> shift, plane.shape[0]
+    corners, weights = scratch(2, LANES, dtype=torch.int32), scratch(2, taps, LANES)
+    for axis, own in enumerate((column + constant(range(LANES)), row)):
+        offset = clamped(flow[axis] * sizes[axis], -FURTHEST, FURTHEST)
+        whole = offset.floor()
+        corners[axis, 0] = whole.rounded() + own * layout.side - (taps // 2 - 1)
+        for tap, weight in enumerate(_weights(offset - whole, taps)):
+            weights[axis, tap, 0] = weight
+    for block in span(0, LANES):
+        lines = _patch(
+            plane, shift, corners.number(0, block), corners.number(1, block), layout.side + taps - 1
         )
+        across, down = (
+            [weights.number(axis, tap, block) for tap in range(taps)] for axis in (0, 1)
+        )
+        # Two lines to a vector, and then the whole block in one.
+        group = min(layout.side, 2)
+        joined = [
+            picked(range(group * PATCH_WIDTH), *lines[top : top + group])
+            for top in range(len(lines) - group + 1)
+        ]
+        parts = [
+            total(joined[top + tap] * down[tap] for tap in range(taps))
+            for top in range(0, layout.side, group)
+        ]
+        places = [PATCH_WIDTH * line + x for line in range(layout.side) for x in range(4)]
+        moved = total(
+            picked([x + tap * layout.channels for x in places], *parts) * across[tap]
+            for tap in range(taps)
+        )
+        for line in range(layout.side):
+            yield block, line, picked(range(4 * line, 4 * line + 4), moved)
+
+
+def _weights(past: Value, taps: int) -> list[Value]:
+    """For four taps, Keys's kernel with a = -0.75, which OpenCV and torch use too."""
+    short = 1 - past
+    if taps == 2:
+        return [short, past]
+    outer, (near, far) = (
+        past * short * -0.75,
+        ((x * 1.25 - 2.25) * x * x + 1 for x in (past, short)),
     )
+    return [outer * short, near, far, outer * past]
 
 
-@part
-def put_luma(luma: Array, row: int, column: int, block: Any) -> None:
-    store(luma, (4 * row, 4 * column, 0), row0(block))
-    store(luma, (4 * row + 1, 4 * column, 0), row1(block))
-    store(luma, (4 * row + 2, 4 * column, 0), row2(block))
-    store(luma, (4 * row + 3, 4 * column, 0), row3(block))
-
-
-@part
-def block_at(luma: Array, chroma: Array, row: int, column: int) -> Any:
-    upper, lower = (2 * row, 2 * column, 0), (2 * row + 1, 2 * column, 0)
-    return join24((luma_at(luma, row, column), load(chroma, upper, 4), load(chroma, lower, 4)))
-
-
-@part
-def _source(plane: Array, flow: Array, row: int, column: int, side: int) -> Any:
-    """The sample at the top left of where the block comes from, and how far past it that lies."""
-    down = min(FURTHEST, max(-FURTHEST, flow[row, column, 1] * float32(plane.shape[0])))
-    across = min(FURTHEST, max(-FURTHEST, flow[row, column, 0] * float32(plane.shape[1])))
-    y, x = np.floor(down), np.floor(across)
-    return side * row + int(y), side * column + int(x), down - y, across - x
-
-
-@part
-def _sample(plane: Array, y: int, x: int, index: int, shift: int) -> Any:
-    return plane[y, min(max(x + (index >> shift), 0), plane.shape[1] - 1), index % (1 << shift)]
-
-
-@part
-def _run(plane: Array, y: int, x: int, shift: int) -> Any:
-    """Eight values along a row of a plane with 2**shift channels, whose edges repeat."""
-    y = min(max(y, 0), plane.shape[0] - 1)
-    if 0 <= x <= plane.shape[1] - (8 >> shift):
-        return load(plane, (y, x, 0), 8)
-    values = lanes_of(NOTHING)
-    for index in range(8):
-        values = shifted_in((values, lanes_of((_sample(plane, y, x, index, shift),))))
-    return values
-
-
-@part
-def _cubic_weights(past: Any) -> Any:
-    """Keys's kernel with a = -0.75, which OpenCV and torch use too."""
-    weights = lanes_of((-0.75, 1.25, -1.25, 0.75)) * past + lanes_of((1.5, -2.25, 1.5, -0.75))
-    weights = (weights * past + lanes_of((-0.75, 0.0, 0.75, 0.0))) * past
-    return lane(weights, 0), lane(weights, 1) + float32(1), lane(weights, 2), lane(weights, 3)
-
-
-@part
-def moved_luma(luma: Array, flow: Array, row: int, column: int) -> Any:
-    y, x, down, across = _source(luma, flow, row, column, 4)
-    a, b, c, d = _cubic_weights(down)
-    r0, r1, r2 = _run(luma, y - 1, x - 1, 0), _run(luma, y, x - 1, 0), _run(luma, y + 1, x - 1, 0)
-    r3, r4 = _run(luma, y + 2, x - 1, 0), _run(luma, y + 3, x - 1, 0)
-    r5, r6 = _run(luma, y + 4, x - 1, 0), _run(luma, y + 5, x - 1, 0)
-    rows = (
-        a * r0 + b * r1 + c * r2 + d * r3,
-        a * r1 + b * r2 + c * r3 + d * r4,
-        a * r2 + b * r3 + c * r4 + d * r5,
-        a * r3 + b * r4 + c * r5 + d * r6,
-    )
-    a, b, c, d = _cubic_weights(across)
-    return a * from0(rows) + b * from1(rows) + c * from2(rows) + d * from3(rows)
-
-
-@part
-def moved_block(luma: Array, chroma: Array, flow: Array, row: int, column: int) -> Any:
-    y, x, down, across = _source(chroma, flow, row, column, 2)
-    r0, r1, r2 = _run(chroma, y, x, 1), _run(chroma, y + 1, x, 1), _run(chroma, y + 2, x, 1)
-    upper, lower = r0 + (r1 - r0) * down, r1 + (r2 - r1) * down
-    left, right = join8((front4(upper), front4(lower))), join8((middle4(upper), middle4(lower)))
-    return join24((moved_luma(luma, flow, row, column), left + (right - left) * across))
-
-
-@part
-def moved_four(plane: Array, flow: Array, row: int, column: int) -> Any:
-    """From a plane with four channels for each block."""
-    y, x, down, across = _source(plane, flow, row, column, 1)
-    upper = _run(plane, y, x, 2)
-    pair = upper + (_run(plane, y + 1, x, 2) - upper) * down
-    return front4(pair) + (back4(pair) - front4(pair)) * across
+def _patch(plane: Buffer, shift: int, x: Value, y: Value, height: int) -> list[Value]:
+    """Lines of a plane with 2**shift channels, whose edges repeat."""
+    rows, width = plane.shape
+    left = x * (1 << shift)
+    is_outside = (x < 0) | (y < 0) | (left > width - PATCH_WIDTH) | (y > rows - height)
+    lines = [Variable(constant([0.0] * PATCH_WIDTH)) for _ in range(height)]
+    with branches(is_outside) as (seldom, usually):
+        with seldom:
+            patch = scratch(height, PATCH_WIDTH)
+            for line in span(0, height):
+                source = plane.at(clamped(y + line, 0, rows - 1))
+                for index in span(0, PATCH_WIDTH):
+                    sample = clamped(x + (index >> shift), 0, (width >> shift) - 1)
+                    patch[line, index] = source.number(
+                        sample * (1 << shift) + (index & (1 << shift) - 1)
+                    )
+            for number, kept in enumerate(lines):
+                kept.value = patch.load((number, 0), PATCH_WIDTH)
+        with usually:
+            corner = plane.moved_to(y, left)
+            for number, kept in enumerate(lines):
+                kept.value = corner.load((number, 0), PATCH_WIDTH)
+    return [kept.value for kept in lines]
 
 
 @kernel
-def move_blocks(first: int, end: int, luma: Array, chroma: Array, flow: Array, out: Array) -> None:
-    for row in range(first, end):
-        for column in range(flow.shape[1]):
-            store(out, (row, column, 0), moved_block(luma, chroma, flow, row, column))
+def move_blocks(
+    first: Value, end: Value, luma: Buffer, chroma: Buffer, flow: Buffer, out: Buffer
+) -> None:
+    """`out` is (rows, columns, 24)."""
+    for row in span(first, end):
+        for column in runs(out.shape[1]):
+            vectors = flow_at(flow, row, column)
+            for plane, layout, start in ((luma, LUMA, 0), (chroma, CHROMA, 16)):
+                for block, line, values in moved_lines(plane, layout, vectors, row, column):
+                    out.at(row, column + block)[start + 4 * line] = values
 
 
 @kernel
-def move_plane(first: int, end: int, plane: Array, flow: Array, out: Array) -> None:
-    for row in range(first, end):
-        for column in range(flow.shape[1]):
-            put_luma(out, row, column, moved_luma(plane, flow, row, column))
+def move_plane(first: Value, end: Value, plane: Buffer, flow: Buffer, out: Buffer) -> None:
+    for row in span(first, end):
+        for column in runs(flow.shape[1] >> 1):
+            move_into(out, plane, LUMA, flow_at(flow, row, column), row, column)

@@ -1,68 +1,65 @@
-"""Compiling kernels, and running them over the rows of a picture."""
+"""Running kernels over the rows of a picture."""
 
+import array
 import functools
-import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import numba
-import numpy as np
 import torch
 from torch import Tensor
 
+from streamdenoise.kernels.compiling import TensorForm, compiled
+
 # With fewer rows of blocks than this, a thread costs more than it saves.
 FEWEST_ROWS = 64
-# Reference counts on the arrays would cost more than the arithmetic.
-OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-def part(function: Callable[..., Any]) -> Any:
-    """A function for kernels to call."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """`function` takes its first row and the one past its last. The result takes their number."""
-    # Numba would notice a change only in the kernel's own file, and not in what it calls.
-    function.__qualname__ += _sources_digest()
-    compiled = numba.njit(function, nogil=True, **OPTIONS)
-    # With no folder to write to, each run compiles it afresh.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    """`function` takes its first row and the one past its last. The result takes their number.
+
+    Tensors, also inside tuples, reach it as `Buffer`s. Anything else is compiled in.
+    """
 
     def run(rows: int, *arguments: Any) -> None:
+        numbers = array.array("q")
+        entry, table = compiled(function, _form(arguments, numbers)), numbers.tobytes()
         strips = max(min(torch.get_num_threads(), rows // FEWEST_ROWS), 1)
         edges = [rows * strip // strips for strip in range(strips + 1)]
-        others = [
-            _workers().submit(compiled, *edges[strip : strip + 2], *arguments)
-            for strip in range(1, strips)
-        ]
-        compiled(*edges[:2], *arguments)
-        for other in others:
-            other.result()
+        others = [_workers().submit(entry, *edges[n : n + 2], table) for n in range(1, strips)]
+        try:
+            entry(*edges[:2], table)
+        finally:
+            # Even after Ctrl-C, the tensors must outlive the threads that write to them.
+            for other in others:
+                other.result()
 
     return run
 
 
-def array_of(picture: Tensor) -> np.ndarray:
-    """One (channels, height, width) picture as kernels take it. Channels-last needs no copy."""
-    return np.ascontiguousarray(picture.detach().permute(1, 2, 0).numpy())
+def rows_of(picture: Tensor) -> Tensor:
+    """(channels, height, width) as rows of interleaved samples. Channels-last needs no copy."""
+    return picture.permute(1, 2, 0).contiguous().flatten(1)
 
 
-def tensor_of(array: np.ndarray) -> Tensor:
-    """As a batch of one."""
-    return torch.from_numpy(array)[None].permute(0, 3, 1, 2)
+def flow_rows(flow: Tensor) -> Tensor:
+    return flow.contiguous().flatten(-2)
 
 
-@functools.cache
-def _sources_digest() -> str:
-    package = Path(__file__).parents[1]
-    folders = ("denoisers", "kernels", "models")
-    paths = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+def picture_of(rows: Tensor, channels: int) -> Tensor:
+    """The reverse, as a batch of one."""
+    return rows.view(1, len(rows), -1, channels).permute(0, 3, 1, 2)
+
+
+def _form(argument: Any, numbers: "array.array[int]") -> Any:
+    if isinstance(argument, Tensor):
+        shape, strides = argument.shape, argument.stride()
+        assert argument.is_cpu and (strides[-1] == 1 or shape[-1] == 1)
+        numbers.extend((argument.data_ptr(), *shape, *strides))
+        return TensorForm(argument.dtype, len(shape))
+    if isinstance(argument, tuple):
+        return tuple.__new__(type(argument), [_form(part, numbers) for part in argument])
+    return argument
 
 
 @functools.cache

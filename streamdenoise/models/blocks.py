@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from streamdenoise.kernels.moving import move_blocks
-from streamdenoise.kernels.running import array_of
+from streamdenoise.kernels.moving import move_blocks, suits_kernels
+from streamdenoise.kernels.running import flow_rows, rows_of
 from streamdenoise.temporal.warp import warp_with_kornia
 
 BLOCK_SIDE = 4
@@ -30,7 +30,7 @@ def unpack(blocks: Tensor) -> tuple[Tensor, Tensor]:
 
 def warp_and_pack(luma: Tensor, chroma: Tensor, flow: Tensor) -> Tensor:
     """Each block fetched whole from where its own flow vector points."""
-    if not luma.is_cpu:
+    if not suits_kernels(flow):
         return warp_and_pack_in_torch(luma, chroma, flow)
     blocks: Tensor = _WarpAndPack.apply(luma, chroma, flow)  # type: ignore[no-untyped-call]
     return blocks
@@ -96,8 +96,8 @@ class _WarpAndPack(torch.autograd.Function):
     def forward(context: Any, luma: Tensor, chroma: Tensor, flow: Tensor) -> Tensor:
         context.flow = flow
         blocks = _empty(luma, BLOCK_CHANNELS, *flow.shape[1:3])
-        for *planes, fractions, target in zip(luma, chroma, flow.contiguous(), blocks, strict=True):
-            move_blocks(len(fractions), *map(array_of, planes), fractions.numpy(), array_of(target))
+        for *planes, fractions, target in zip(luma, chroma, flow_rows(flow), blocks, strict=True):
+            move_blocks(len(fractions), *map(rows_of, planes), fractions, target.permute(1, 2, 0))
         return blocks
 
     @staticmethod

@@ -1,167 +1,227 @@
-"""All that `ByteStreamNet` does between its convolutions. `StreamNet.forward` is the reference.
+"""All that `ByteStreamNet` does before and after its U-Net. `StreamNet.forward` is the reference.
 
 The stem's inputs are the energies of the mismatch and of the pilot, the clues, and the energies of
-the bands. The decisions are the temporal gates, the extras, and the spatial scores. `bands` has one
-row and one column too many, at the start.
+the bands. Planes are rows of interleaved samples, a whole number of runs wide.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from streamdenoise.kernels.lanes import (
-    clamped,
-    lanes_of,
-    load,
-    magnitude,
-    multiplier,
-    picker,
-    root,
-    store,
-    totals,
+import numpy as np
+import torch
+
+from streamdenoise.kernels.memory import Buffer, Index, scratch, span
+from streamdenoise.kernels.moving import (
+    CHROMA,
+    FOUR_CHANNELS,
+    LUMA,
+    blocks_at,
+    flow_at,
+    move_into,
+    moved_blocks,
+    prefetch_below,
 )
-from streamdenoise.kernels.moving import Array, block_at, join8, moved_block, moved_four, put_luma
-from streamdenoise.kernels.running import kernel, part
+from streamdenoise.kernels.processor import LANES
+from streamdenoise.kernels.running import kernel
+from streamdenoise.kernels.values import Value, at_most, clamped, constant, total, where
 from streamdenoise.models.blocks import BLOCK_CHANNELS
-from streamdenoise.models.gating import ENERGY_FLOOR, LEVELS_PER_UNIT, LOWEST_FEATURE, STEP
-from streamdenoise.models.stream import (
-    CLUE_CHANNELS,
-    HIDDEN_CHANNELS,
-    LARGEST_COEFFICIENT,
-    LARGEST_SHIFT,
-    pilot_dct,
+from streamdenoise.models.byte_context import FEATURE_ZERO
+from streamdenoise.models.byte_conv import (
+    Layer,
+    groups_of,
+    packed,
+    prefetch_words,
+    rough_root,
+    unpacked,
+    window,
 )
+from streamdenoise.models.gating import ENERGY_FLOOR, LEVELS_PER_UNIT, STEP
+from streamdenoise.models.stream import CLUE_CHANNELS, HIDDEN_CHANNELS, LARGEST_SHIFT, pilot_dct
 from streamdenoise.models.transforms import block_dct, dct_along_rows
 
-# The bytes that stand for zero, in features and in signed values.
-FEATURE_ZERO, SIGNED_ZERO = round(-LOWEST_FEATURE / STEP), 128
-SCORE_STEP = 1 / 12
+# The byte that stands for zero in a signed value.
+SIGNED_ZERO = 128
 CLUES = 2 * BLOCK_CHANNELS
 ENERGIES = CLUES + CLUE_CHANNELS
-SHIFTS = BLOCK_CHANNELS + HIDDEN_CHANNELS
-SCORES = SHIFTS + 3
 
 # The block DCT as two sparse steps, along the rows and then down the columns.
 ACROSS = dct_along_rows().numpy()
 DOWN, PILOT_DOWN = (m.numpy() @ ACROSS.T for m in (block_dct() / LEVELS_PER_UNIT, pilot_dct()))
-dct_across, dct_down, pilot_down = map(multiplier, (ACROSS, DOWN, PILOT_DOWN))
-undo_across, undo_down = map(multiplier, (ACROSS.T, DOWN.T * LEVELS_PER_UNIT**2))
-upper_chroma, lower_chroma = picker(range(16, 20)), picker(range(20, 24))
-first_three_and = picker([0, 1, 2, 4])
-padded_three = picker([0, 1, 2, *[4] * (BLOCK_CHANNELS - 3)])
 
 
-@part
-def _energy(values: Any) -> Any:
-    """As a feature's byte."""
-    size = clamped(magnitude(values), 0, LARGEST_COEFFICIENT)
-    return (root(size + ENERGY_FLOOR) - math.sqrt(ENERGY_FLOOR)) * (math.sqrt(2) / STEP)
+class Picture(NamedTuple):
+    luma: Any
+    chroma: Any
 
 
-@kernel
-def compare(
-    first: int,
-    end: int,
-    luma: Array,
-    chroma: Array,
-    past_luma: Array,
-    past_chroma: Array,
-    hidden: Array,
-    past_pixels: Array,
-    flow: Array,
-    pixels: Array,
-    mismatches: Array,
-    inputs: Array,
+class Memory(NamedTuple):
+    """What one frame leaves for the next. `pixels` is the input, as a grid of bytes."""
+
+    picture: Picture
+    hidden: Any
+    pixels: Any
+
+
+def _product(matrix: np.ndarray, values: Sequence[Value]) -> list[Value]:
+    least = 1e-5 * np.abs(matrix).max()
+    return [
+        total(x * w for x, w in zip(values, line, strict=True) if abs(w) > least) for line in matrix
+    ]
+
+
+def _blocks(picture: Picture, row: Index, column: Index) -> list[Value]:
+    return blocks_at(picture.luma, LUMA, row, column) + blocks_at(
+        picture.chroma, CHROMA, row, column
+    )
+
+
+def _prefetch(
+    pictures: Sequence[Picture], grids: Sequence[Buffer], row: Value, column: Value
 ) -> None:
-    """Fills the last three, except for the energies of the bands."""
-    for row in range(first, end):
-        # A processor overlaps the turns of short loops, but not those of one long one.
-        for column in range(pixels.shape[1]):
-            moved = moved_block(past_luma, past_chroma, flow, row, column)
-            store(mismatches, (row, column, 0), moved)
-        for column in range(pixels.shape[1]):
-            here, noisy = (row, column, 0), block_at(luma, chroma, row, column)
-            moved = load(mismatches, here, BLOCK_CHANNELS)
-            mismatch = dct_down(dct_across(moved - noisy))
-            store(pixels, here, noisy)
-            store(mismatches, here, mismatch)
-            store(inputs, here, _energy(mismatch))
-            store(inputs, (row, column, BLOCK_CHANNELS), _energy(pilot_down(dct_across(moved))))
-        for column in range(pixels.shape[1]):
-            here = (row, column, 0)
-            c = magnitude(load(pixels, here, 16) - load(past_pixels, here, 16))
-            change = root(totals((c, c, c, c, c, c, c, c)) * (1 / 16 / LEVELS_PER_UNIT))
-            seen = join8(
-                (
-                    moved_four(hidden, flow, row, column),
-                    first_three_and((load(mismatches, here, 4), change)),
-                )
-            )
-            store(inputs, (row, column, CLUES), seen * (1 / STEP) + SIGNED_ZERO)
+    for picture in pictures:
+        prefetch_below(picture.luma, LUMA, row, column)
+        prefetch_below(picture.chroma, CHROMA, row, column)
+    for grid in grids:
+        prefetch_words(grid, row + 1, column)
+
+
+def _mismatch(moved: Sequence[Value], noisy: Sequence[Value], unit: float = 1) -> list[Value]:
+    return _product(
+        DOWN / unit, _product(ACROSS, [a - b for a, b in zip(moved, noisy, strict=True)])
+    )
+
+
+def _energy(steps: Value, largest: float) -> Value:
+    """As a feature's byte, from a value in units of `STEP`."""
+    root = rough_root(at_most(abs(steps), largest) + ENERGY_FLOOR / STEP)
+    return root * math.sqrt(2 / STEP) - math.sqrt(2 * ENERGY_FLOOR) / STEP
+
+
+def _put(words: Buffer, first: Index, channels: Sequence[Value]) -> None:
+    for number, word in enumerate(packed(channels)):
+        words[first + number, 0] = word
 
 
 @kernel
-def add_energies(first: int, end: int, bands: Array, inputs: Array) -> None:
-    """The last row and column of bands reach past the picture, and are cleared."""
-    rows, columns, _ = inputs.shape
-    for row in range(first, end):
-        bands[row + 1, columns] = SIGNED_ZERO
-        if row == rows - 1:
-            bands[rows] = SIGNED_ZERO
-        for column in range(columns):
-            for band in range(0, bands.shape[2], 16):
-                values = (load(bands, (row + 1, column + 1, band), 16) - SIGNED_ZERO) * STEP
-                store(inputs, (row, column, ENERGIES + band), _energy(values))
+def perceive(
+    first: Value,
+    end: Value,
+    noisy: Picture,
+    past: Memory,
+    flow: Buffer,
+    analysis: Layer,
+    stem: Layer,
+    inputs_count: int,
+    new: Memory,
+    bands: Buffer,
+    features: Buffer,
+) -> None:
+    """Fills the last two and the new pixels, and leaves the moved past as the new picture."""
+    rows, _, columns = features.shape
+    inputs = scratch(inputs_count // 4, LANES, dtype=torch.int32)
+    # A block's bands reach into the row below, so its pixels are packed a row ahead.
+    for row in span(first - 1, end):
+        for column in span(0, where(row < rows - 1, columns, 0), LANES):
+            _put(new.pixels.at(row + 1).moved_to(0, column), 0, _blocks(noisy, row + 1, column))
+        width = where(row < first, 0, columns)
+        for column in span(0, width, LANES):
+            vectors = flow_at(flow, row, column)
+            for target, plane, layout in zip(
+                new.picture, past.picture, (LUMA, CHROMA), strict=True
+            ):
+                move_into(target, plane, layout, vectors, row, column)
+        for column in span(0, width, LANES):
+            _prefetch([noisy, past.picture], [new.pixels], row + 1, column)
+            hidden = moved_blocks(
+                past.hidden, FOUR_CHANNELS, flow_at(flow, row, column), row, column
+            )
+            moved, pixels = _blocks(new.picture, row, column), new.pixels.moved_to(row, 0, column)
+            pilot = _product(PILOT_DOWN / STEP, _product(ACROSS, moved))
+            _put(inputs, BLOCK_CHANNELS // 4, [_energy(x, 255) for x in pilot])
+            mismatch = _mismatch(moved, _blocks(noisy, row, column), STEP)
+            _put(inputs, 0, [_energy(x, 255) for x in mismatch])
+            now, before = (
+                unpacked([x[row, n, column] for n in range(4)]) for x in (new.pixels, past.pixels)
+            )
+            change = total(abs(a - b) for a, b in zip(now, before, strict=True))
+            change = (change * (1 / 16 / LEVELS_PER_UNIT / STEP**2)).sqrt()
+            clues = [*(x * (1 / STEP) for x in hidden), *mismatch[:3], change]
+            _put(inputs, CLUES // 4, [x + SIGNED_ZERO for x in clues])
+            _prefetch([new.picture], [past.pixels, bands, features], row, column)
+            prefetch_below(past.hidden, FOUR_CHANNELS, row + 1, column)
+            # The last row and column have no neighbours, and so no bands.
+            has_bands = (column + constant(range(LANES)) < columns - 1) & (row < rows - 1)
+            for word, values in groups_of(analysis, window(pixels, (0, 1))):
+                values = [where(has_bands, x, 0) for x in values]
+                _put(bands.at(row).moved_to(0, column), word, [x + SIGNED_ZERO for x in values])
+                _put(inputs, ENERGIES // 4 + word, [_energy(x, 127) for x in values])
+            for word, values in groups_of(stem, lambda word: [inputs[word, 0]]):
+                _put(features.at(row).moved_to(0, column), word, values)
 
 
 @kernel
 def keep_noise(
-    first: int, end: int, decisions: Array, inputs: Array, own_weight: Any, bands: Array
+    first: Value, end: Value, gates: Layer, own_weight: Buffer, features: Buffer, bands: Buffer
 ) -> None:
-    for row in range(first, end):
-        for column in range(inputs.shape[1]):
-            for band in range(0, bands.shape[2], 16):
-                energy = (load(inputs, (row, column, ENERGIES + band), 16) - FEATURE_ZERO) * STEP
-                score = (load(decisions, (row, column, SCORES + band), 16) - 128) * SCORE_STEP
-                gate = clamped((score + energy * own_weight) * (1 / 6) + 0.5, 0, 1)
-                here = (row + 1, column + 1, band)
-                store(bands, here, (load(bands, here, 16) - SIGNED_ZERO) * gate + SIGNED_ZERO)
-
-
-@kernel
-def add_detail(first: int, end: int, details: Array, features: Array) -> None:
-    """Each coarse place holds the details of four fine ones, in steps of twice the size."""
-    width = features.shape[2]
-    for row in range(2 * first, 2 * end):
-        for column in range(details.shape[1]):
-            for channel in range(0, 2 * width, 16):
-                detail = load(details, (row // 2, column, row % 2 * 2 * width + channel), 16)
-                here = (row, 2 * column, channel)
-                store(features, here, load(features, here, 16) + (detail - SIGNED_ZERO) * 2)
+    """`gates` gives them before each band's own energy counts, by `own_weight` for each step."""
+    weight = own_weight.number(0)
+    for row in span(first, end):
+        for column in span(0, features.shape[2], LANES):
+            _prefetch([], [features, bands], row, column)
+            here = bands.at(row).moved_to(0, column)
+            for word, opening in groups_of(gates, window(features.moved_to(row, 0, column), (0,))):
+                words = [here[word + n, 0] for n in range(len(opening) // 4)]
+                values = [x - SIGNED_ZERO for x in unpacked(words)]
+                shares = (
+                    clamped((_energy(x, 127) - FEATURE_ZERO) * weight + gate, 0, 1)
+                    for x, gate in zip(values, opening, strict=True)
+                )
+                _put(
+                    here,
+                    word,
+                    [x * share + SIGNED_ZERO for x, share in zip(values, shares, strict=True)],
+                )
 
 
 @kernel
 def conclude(
-    first: int,
-    end: int,
-    luma: Array,
-    chroma: Array,
-    spatials: Array,
-    mismatches: Array,
-    decisions: Array,
-    new_luma: Array,
-    new_chroma: Array,
-    hidden: Array,
+    first: Value,
+    end: Value,
+    synthesis: Layer,
+    heads: Layer,
+    features: Buffer,
+    noise: Buffer,
+    noisy: Picture,
+    new: Memory,
 ) -> None:
-    for row in range(first, end):
-        for column in range(hidden.shape[1]):
-            here = (row, column, 0)
-            memory = load(decisions, (row, column, BLOCK_CHANNELS), HIDDEN_CHANNELS)
-            store(hidden, here, (memory - 128) * (1 / 127))
-            shifts = (load(decisions, (row, column, SHIFTS), 4) - 128) * (LARGEST_SHIFT / 127)
-            spatial = load(spatials, here, BLOCK_CHANNELS) + padded_three((shifts, lanes_of((0,))))
-            from_past = load(decisions, here, BLOCK_CHANNELS) * (1 / 255)
-            change = spatial + (load(mismatches, here, BLOCK_CHANNELS) - spatial) * from_past
-            block = block_at(luma, chroma, row, column) + undo_across(undo_down(change))
-            put_luma(new_luma, row, column, block)
-            store(new_chroma, (2 * row, 2 * column, 0), upper_chroma(block))
-            store(new_chroma, (2 * row + 1, 2 * column, 0), lower_chroma(block))
+    """`heads` gives the temporal gates, the hidden channels and the shifts of the means."""
+    spatial, decisions = scratch(BLOCK_CHANNELS, LANES), scratch(BLOCK_CHANNELS + 8, LANES)
+    for row in span(first, end):
+        for column in span(0, features.shape[2], LANES):
+            _prefetch([noisy, new.picture], [features, noise], row, column)
+            for layer, grid, steps, out in (
+                (synthesis, noise, (-1, 0), spatial),
+                (heads, features, (0,), decisions),
+            ):
+                for word, values in groups_of(layer, window(grid.moved_to(row, 0, column), steps)):
+                    for number, value in enumerate(values):
+                        out[4 * word + number, 0] = value
+            extras = [
+                clamped(decisions[BLOCK_CHANNELS + n, 0], -1, 1) for n in range(HIDDEN_CHANNELS + 3)
+            ]
+            new.hidden.put_dealt(row, HIDDEN_CHANNELS * column, extras[:HIDDEN_CHANNELS])
+            blocks, changes = _blocks(noisy, row, column), []
+            for number, mismatch in enumerate(_mismatch(_blocks(new.picture, row, column), blocks)):
+                own = spatial[number, 0]
+                if number < 3:
+                    own += extras[HIDDEN_CHANNELS + number] * LARGEST_SHIFT
+                changes.append(own + (mismatch - own) * clamped(decisions[number, 0], 0, 1))
+            changes = _product(ACROSS.T, _product(DOWN.T * LEVELS_PER_UNIT**2, changes))
+            blocks = [a + b for a, b in zip(blocks, changes, strict=True)]
+            for line in range(4):
+                new.picture.luma.put_dealt(4 * row + line, 4 * column, blocks[4 * line :][:4])
+            for line in range(2):
+                new.picture.chroma.put_dealt(
+                    2 * row + line, 4 * column, blocks[16 + 4 * line :][:4]
+                )

@@ -1,104 +1,80 @@
-"""`StreamNet` with 8-bit convolutions and compiled kernels between them, for x86 processors.
+"""`StreamNet` as a few kernels with 8-bit convolutions, for x86 processors.
 
 Only the estimates are bytes. The picture, the mismatch and the blend stay float32, so nothing is
-lost from deep footage. Arrays here are (height, width, channels).
+lost from deep footage.
 """
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
-from streamdenoise.kernels.running import array_of, tensor_of
+from streamdenoise.kernels.processor import HAS_AVX2
+from streamdenoise.kernels.running import flow_rows, picture_of, rows_of
 from streamdenoise.models import byte_steps
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE
-from streamdenoise.models.byte_conv import ByteConv
-from streamdenoise.models.byte_steps import CLUES, ENERGIES, FEATURE_ZERO, SCORE_STEP, SIGNED_ZERO
-from streamdenoise.models.gating import BOLDEST_SHIFT, STEP, Context
+from streamdenoise.models.byte_context import FEATURE, FEATURE_ZERO, ByteContext, grid_of
+from streamdenoise.models.byte_conv import layer_of
+from streamdenoise.models.byte_steps import CLUES, ENERGIES, SIGNED_ZERO, Memory, Picture
+from streamdenoise.models.gating import BOLDEST_SHIFT, STEP
 from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
 
-FEATURE, SIGNED = (STEP, FEATURE_ZERO), (STEP, SIGNED_ZERO)
+# A gate is a sixth of its score, plus a half.
+GATE = (6, 0.5)
 
 
 def fits_in_bytes(network: StreamNet) -> bool:
-    """The kernels take sixteen channels at a time, of one block or of two."""
-    shape = network.shape
-    return not shape["bands"] % 16 and not any(width % 8 for width in shape["widths"])
-
-
-class ByteContext:
-    def __init__(self, context: Context) -> None:
-        down, up = context.down, context.up
-        self._down = ByteConv(down.weight, down.bias, FEATURE, FEATURE, stride=2)
-        self._before, self._after = (
-            ByteConv(layer.weight, layer.bias, FEATURE, FEATURE, padding=1)
-            for layer in (context.before, context.after)
-        )
-        self._inner = ByteContext(context.inner) if context.inner else None
-        # A transposed convolution is a 1x1 one that makes all four of its outputs side by side.
-        weight = up.weight.permute(2, 3, 1, 0).flatten(0, 2)[..., None, None]
-        self._up = ByteConv(weight, _bias(up).repeat(4), FEATURE, (2 * STEP, SIGNED_ZERO))
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        coarse = self._down(features)
-        coarse = self._before.plus_input(coarse)
-        coarse = self._inner(coarse) if self._inner else coarse
-        coarse = self._after.plus_input(coarse)
-        byte_steps.add_detail(len(coarse), self._up(coarse), features)
-        return features
+    """The kernels make at least eight channels at a time."""
+    return HAS_AVX2 and not any(n % 8 for n in (network.shape["bands"], *network.shape["widths"]))
 
 
 class ByteStreamNet:
-    """It takes one frame at a time, and keeps nothing between frames."""
+    """For one video, of one size. A state's `noisy` is in a form of its own."""
 
-    def __init__(self, network: StreamNet, boldness: float) -> None:
-        filters = network.filters
-        self._analysis = ByteConv(
-            filters.band_kernels(), None, (1.0, 0), SIGNED, padding=1, balanced=filters.masks.bool()
-        )
+    def __init__(self, network: StreamNet, boldness: float, height: int, width: int) -> None:
+        filters, masks = network.filters, network.filters.masks.bool()
+        self._analysis = layer_of(filters.band_kernels(), 0, (1, 0), (STEP, 0), masks)
         stems = (network.from_mismatch, network.from_pilot, network.from_clues, network.from_bands)
         weight = torch.cat([layer.weight for layer in stems], 1)
-        zeros = torch.full((weight.shape[1],), FEATURE_ZERO)
+        self._inputs, zeros = weight.shape[1], torch.full((weight.shape[1],), FEATURE_ZERO)
         zeros[CLUES:ENERGIES] = SIGNED_ZERO
-        self._stem = ByteConv(weight, network.from_bands.bias, (STEP, zeros), FEATURE)
-        self._inputs, self._context = weight.shape[1], ByteContext(network.context)
-        # One convolution makes all that is decided, each part scaled to fill a byte.
-        heads = [
-            (network.temporal_gates, 255 / 6, 255 / 2),
-            (network.extras, 127, 128),
-            (network.spatial_gates, 1 / SCORE_STEP, 128 + boldness * BOLDEST_SHIFT / SCORE_STEP),
-        ]
-        weight = torch.cat([layer.weight * scale for layer, scale, _ in heads])
-        bias = torch.cat([_bias(layer) * scale + zero for layer, scale, zero in heads])
-        self._heads = ByteConv(weight, bias, FEATURE, (1.0, 0))
-        self._own_weight = np.float32(network.own_weight.item())
-        self._synthesis = ByteConv(filters.synthesis, None, SIGNED, None)
+        self._stem = layer_of(weight, network.from_bands.bias, (STEP, zeros), FEATURE)
+        spatial = network.spatial_gates
+        bias = torch.as_tensor(spatial.bias) + boldness * BOLDEST_SHIFT
+        self._gates = layer_of(spatial.weight, bias, FEATURE, GATE)
+        self._own_weight = network.own_weight * STEP / GATE[0]
+        self._synthesis = layer_of(filters.synthesis, 0, (STEP, SIGNED_ZERO), (1, 0))
+        # One unused output fills the last group.
+        temporal, extras = network.temporal_gates, network.extras
+        weight = torch.cat([temporal.weight, extras.weight, extras.weight[:1]])
+        biases = [torch.as_tensor(layer.bias) for layer in (temporal, extras)]
+        steps, zeros = torch.tensor([GATE] * BLOCK_CHANNELS + [(1, 0)] * 8).T
+        self._heads = layer_of(
+            weight, functional.pad(torch.cat(biases), [0, 1]), FEATURE, (steps, zeros)
+        )
+
+        rows, columns = height // BLOCK_SIDE, width // BLOCK_SIDE
+        self._context = ByteContext(network.context, rows, columns)
+        self._features = grid_of(rows, network.shape["widths"][0], columns, FEATURE_ZERO)
+        self._bands = grid_of(rows, network.shape["bands"], columns, SIGNED_ZERO)
+        self._pixels = [grid_of(rows, BLOCK_CHANNELS, columns, 0) for _ in range(2)]
 
     def __call__(self, luma: Tensor, chroma: Tensor, state: State | None, flow: Tensor) -> State:
-        rows, columns = (side // BLOCK_SIDE for side in luma.shape[2:])
-
-        def empty(channels: int, dtype: type = np.uint8) -> np.ndarray:
-            return np.empty((rows, columns, channels), dtype)
-
-        noisy, pixels = (array_of(luma[0]), array_of(chroma[0])), empty(BLOCK_CHANNELS)
+        features, bands, (rows, _, columns) = self._features, self._bands, self._features.shape
+        noisy, hidden = (
+            Picture(rows_of(luma[0]), rows_of(chroma[0])),
+            torch.empty(rows, HIDDEN_CHANNELS * columns),
+        )
+        self._pixels.reverse()
+        new = Memory(Picture(*map(torch.empty_like, noisy)), hidden, self._pixels[0])
         if state is None:
-            past = (*noisy, np.zeros((rows, columns, HIDDEN_CHANNELS), np.float32), pixels)
-            flow = torch.zeros_like(flow)
+            past = Memory(noisy, hidden.zero_(), new.pixels)
         else:
-            past = tuple(array_of(part[0]) for part in state)  # type: ignore[assignment]
-        mismatch, inputs = empty(BLOCK_CHANNELS, np.float32), empty(self._inputs)
-        given = (*noisy, *past, flow[0].contiguous().numpy())
-        byte_steps.compare(rows, *given, pixels, mismatch, inputs)
-        bands = self._analysis(pixels)
-        byte_steps.add_energies(rows, bands, inputs)
-        decisions = self._heads(self._context(self._stem(inputs)))
-        bands[0] = bands[:, 0] = SIGNED_ZERO
-        byte_steps.keep_noise(rows, decisions, inputs, self._own_weight, bands)
-        result = (*map(np.empty_like, noisy), empty(HIDDEN_CHANNELS, np.float32))
-        found = (self._synthesis(bands), mismatch, decisions)
-        byte_steps.conclude(rows, *noisy, *found, *result)
-        return State(*map(tensor_of, (*result, pixels)))
-
-
-def _bias(layer: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:
-    assert layer.bias is not None
-    return layer.bias
+            *planes, past_hidden = (rows_of(part[0]) for part in state[:3])
+            past = Memory(Picture(*planes), past_hidden, state.noisy)
+        layers = (self._analysis, self._stem, self._inputs)
+        byte_steps.perceive(rows, noisy, past, flow_rows(flow[0]), *layers, new, bands, features)
+        self._context(features)
+        byte_steps.keep_noise(rows, self._gates, self._own_weight, features, bands)
+        byte_steps.conclude(rows, self._synthesis, self._heads, features, bands, noisy, new)
+        luma, chroma = map(picture_of, new.picture, (1, 2))
+        return State(luma, chroma, picture_of(hidden, HIDDEN_CHANNELS), new.pixels)

@@ -1,59 +1,70 @@
-"""Dense optical flow between small grey copies of two frames."""
+"""What happened between two frames: movement, or a cut. No step reads a value back from a GPU."""
 
-import math
+from typing import NamedTuple
 
-import cv2
-import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-# DIS builds a pyramid of 8-pixel patches and refuses, or crashes on, less than this.
-SMALLEST_SIDE = 32
-MATCH_WINDOW = (7, 7)
-# Motion is believed only where it matches this much better than standing still.
-MOTION_ADVANTAGE = 0.95
+from streamdenoise.temporal.refining import refined
+from streamdenoise.temporal.resampling import resized, resized_flow
+from streamdenoise.temporal.searching import borrowed, searched
+from streamdenoise.temporal.warp import warp
 
-
-def shrink_for(luma: np.ndarray, most_pixels: int) -> int:
-    return math.ceil((luma.size / most_pixels) ** 0.5)
-
-
-def thumbnail(luma: np.ndarray, shrink: int) -> np.ndarray:
-    """An 8-bit luma plane made `shrink` times smaller, which also averages its noise away."""
-    height, width = luma.shape
-    size = (max(width // shrink, SMALLEST_SIDE), max(height // shrink, SMALLEST_SIDE))
-    return cv2.resize(luma, size, interpolation=cv2.INTER_AREA)
+# Shifts are searched on at most this many pixels: 360p at a quarter, 1080p at an eighth.
+SEARCH_PIXELS = 40_000
+# Halving stops at this width, the least that the kernels take.
+NARROWEST = 64
+# Cuts are judged at this height and width, where noise has averaged out.
+GLANCE_SIZE = (18, 32)
+# A cut leaves a mismatch of at least so many levels, and such a share of the picture's contrast.
+CUT_LEVELS, CUT_CONTRAST_SHARE = 5, 0.4
 
 
-class FlowEstimator:
-    """Not safe to share between threads."""
-
-    def __init__(self, *, refine: bool = False) -> None:
-        """`refine` is several times slower, which pays where flows are chained."""
-        self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._dis.setFinestScale(0)
-        self._dis.setVariationalRefinementIterations(3 if refine else 0)
-        self._dis.setPatchStride(4 if refine else 6)
-        self._dis.setGradientDescentIterations(12 if refine else 8)
-
-    def __call__(self, current: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each pixel of the thumbnail `current` lies in `other`, and `other` moved there.
-
-        The flow is (height, width, 2): x and y offsets as fractions of the width and height, so
-        that it fits a plane of any size.
-        """
-        flow = self._dis.calc(current, other, None)  # type: ignore[call-overload]
-        moved = cv2.remap(
-            other,
-            flow,
-            None,
-            cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-        # Noise makes flow jitter on a still picture, and each needless resampling blurs it.
-        moving = _mismatch(current, moved) < MOTION_ADVANTAGE * _mismatch(current, other)
-        flow = cv2.copyTo(flow, moving.view(np.uint8))
-        height, width = current.shape
-        return cv2.multiply(flow, (1 / width, 1 / height, 0, 0)), moved
+class Motion(NamedTuple):
+    # For each block of 4x4 pixels, as `warp` takes it.
+    flow: Tensor
+    # For each picture of the batch.
+    cut: Tensor
 
 
-def _mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return cv2.boxFilter(cv2.absdiff(first, second), cv2.CV_32F, MATCH_WINDOW)
+def pyramid_of(luma: Tensor) -> list[Tensor]:
+    """Float32 (batch, 1, height, width) in 8-bit levels, and then ever smaller copies."""
+    pyramid = [luma]
+    while len(pyramid) < 2 or pyramid[-1][0].numel() > SEARCH_PIXELS:
+        height, width = (-(-side // 8) * 4 for side in pyramid[-1].shape[2:])
+        pyramid.append(resized(pyramid[-1], height, max(width, NARROWEST)))
+    return pyramid
+
+
+def motion_between(pyramid: list[Tensor], other: list[Tensor], *, thorough: bool = False) -> Motion:
+    """From one picture to the `other`, both with sides that are multiples of 4.
+
+    `thorough` is several times slower, which pays where flows are chained.
+    """
+    flow = searched(pyramid[-1], other[-1])
+    cut = _is_cut(pyramid[-1], warp(other[-1], flow))
+    for level in reversed(range(len(pyramid))):
+        one, two = pyramid[level], other[level]
+        if level < len(pyramid) - 1:
+            flow = resized_flow(flow, one.shape[2] // 4, one.shape[3] // 4)
+            if level or thorough:
+                flow = borrowed(flow, one, two)
+        for _ in range(2 if thorough else 1):
+            flow = refined(flow, one, two)
+    return Motion(flow, cut)
+
+
+def flows_both_ways(luma: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Thorough ones, there and back."""
+    one, two = pyramid_of(luma), pyramid_of(other)
+    return motion_between(one, two, thorough=True).flow, motion_between(
+        two, one, thorough=True
+    ).flow
+
+
+def _is_cut(luma: Tensor, moved: Tensor) -> Tensor:
+    glances = functional.adaptive_avg_pool2d(torch.cat([luma, moved], 1), GLANCE_SIZE)
+    contrast = (glances - glances.mean((2, 3), keepdim=True)).abs().mean((2, 3)).amax(1)
+    mismatch = (glances[:, 0] - glances[:, 1]).abs().mean((1, 2))
+    return mismatch > (CUT_CONTRAST_SHARE * contrast).clamp(min=CUT_LEVELS)

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from streamdenoise.devices import upload
 from streamdenoise.temporal.chains import chained_flows, reversed_flow
-from streamdenoise.temporal.motion import MotionEstimator
+from streamdenoise.temporal.flow import motion_between, pyramid_of
 from streamdenoise.temporal.noise import NoiseTracker, noise_curve, unit_luma
 from streamdenoise.temporal.resampling import local_mean, pooled, resized
 from streamdenoise.temporal.warp import warp_in_blocks
@@ -38,7 +36,7 @@ class _Neighbour:
     sigma: Tensor
     # The noise measured in this picture alone, if it was.
     curve: Tensor | None
-    thumbnail: np.ndarray
+    pyramid: list[Tensor]
     # The flow to the frame before (-1) and after (1). There is none across a cut.
     flows: dict[int, Tensor]
 
@@ -48,23 +46,23 @@ class Fusion:
 
     def __init__(self, radius: int, sigma: float | None = None) -> None:
         self._radius, self._sigma = radius, sigma
-        self._motion, self._noise = MotionEstimator(refine=True), NoiseTracker()
+        self._noise = NoiseTracker()
         self._window: list[_Neighbour] = []
         self._waiting = 0
 
-    def push(self, picture: Tensor, brightness: np.ndarray) -> list[Fused]:
-        thumbnail, flows = self._motion.thumbnail(brightness), {}
+    def push(self, picture: Tensor) -> list[Fused]:
+        pyramid, flows = _pyramid(picture) if self._radius else [], {}
         if self._window and self._radius:
             last = self._window[-1]
-            back = self._motion.between(thumbnail, last.thumbnail)
+            back = motion_between(pyramid, last.pyramid)
             if not back.cut:
-                flows[-1] = upload(back.flow, picture.device)[None]
+                flows[-1] = back.flow
                 last.flows[1] = reversed_flow(flows[-1])
         if self._sigma is None:
             sigma = self._noise.follow(picture, afresh=not flows)
         else:
             sigma = torch.full_like(picture[:, :1], self._sigma)
-        self._window.append(_Neighbour(picture, sigma, self._noise.latest, thumbnail, flows))
+        self._window.append(_Neighbour(picture, sigma, self._noise.latest, pyramid, flows))
         del self._window[: -2 * self._radius - 1]
         self._waiting += 1
         return [self._next()] if self._waiting > self._radius else []
@@ -101,6 +99,11 @@ class Fusion:
         steps = [neighbour.flows for neighbour in self._window]
         for offset, flow in chained_flows(steps, index, self._radius, self._radius):
             yield warp_in_blocks(self._window[index + offset].picture, flow)
+
+
+def _pyramid(picture: Tensor) -> list[Tensor]:
+    height, width = (-(-side // 4) * 4 for side in picture.shape[2:])
+    return pyramid_of(resized(picture.mean(1, keepdim=True), height, width).mul_(255))
 
 
 def _weight(difference: Tensor, variance: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""Resizing and blurring float32 (1, channels, height, width) pictures.
+"""Resizing and blurring float32 (batch, channels, height, width) pictures.
 
-On a CPU, OpenCV does these several times faster than torch.
+On a CPU, OpenCV does these to one picture several times faster than torch.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from torch.nn import functional
 
 def resized(picture: Tensor, height: int, width: int, mode: str = "bilinear") -> Tensor:
     """`mode` may also be nearest."""
-    if not picture.is_cpu:
+    if not picture.is_cpu or len(picture) > 1:
         return functional.interpolate(picture, (height, width), mode=mode)
     method = cv2.INTER_LINEAR if mode == "bilinear" else cv2.INTER_NEAREST
     size = (width, height)

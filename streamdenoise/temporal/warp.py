@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from streamdenoise.kernels.moving import move_plane
-from streamdenoise.kernels.running import array_of
+from streamdenoise.kernels.moving import move_plane, suits_kernels
+from streamdenoise.kernels.running import flow_rows, rows_of
 from streamdenoise.temporal.resampling import resized_flow
 
 
@@ -29,12 +29,12 @@ def warp_in_blocks(picture: Tensor, flow: Tensor) -> Tensor:
     height, width = picture.shape[2:]
     if height % 4 or width % 4:
         return warp(picture, flow, bicubic=True)
-    flow = resized_flow(flow, height // 4, width // 4).contiguous()
-    if not picture.is_cpu:
+    flow = resized_flow(flow, height // 4, width // 4)
+    if not suits_kernels(flow):
         return warp_with_kornia(picture, flow, bicubic=True, in_blocks=True)
     moved = torch.empty(picture.shape)
-    for plane, target in zip(picture[0, :, None], moved[0, :, None], strict=True):
-        move_plane(height // 4, array_of(plane), flow[0].numpy(), array_of(target))
+    for plane, target in zip(picture[0, :, None], moved[0], strict=True):
+        move_plane(height // 4, rows_of(plane), flow_rows(flow[0]), target)
     return moved
 
 

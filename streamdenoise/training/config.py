@@ -64,13 +64,15 @@ class TrainConfig(Table):
     device: DeviceName = "auto"
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
+    def _consistent(self) -> Self:
         if bool(self.steps) == bool(self.epochs):
             raise ValueError("give either `steps` or `epochs`")
         if self.epochs and (self.architecture in ("stream", "lookahead") or not self.data.pairs):
             raise ValueError("`epochs` suits frame models on pairs only; give `steps`")
         if self.pilot and self.architecture != "lookahead":
             raise ValueError('`pilot` needs architecture = "lookahead"')
+        if self.start_share and not self.start_from:
+            raise ValueError("`start_share` needs `start_from`")
         if self.patch and self.patch > self.data.size:
             raise ValueError("`patch` must not exceed `data.size`")
         return self

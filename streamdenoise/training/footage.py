@@ -32,12 +32,17 @@ def find_sources(folders: Iterable[Path]) -> list[Path]:
     for folder in folders:
         if not folder.exists():
             raise DenoiseError(f"{folder}: no such file or folder")
-        paths = sorted(folder.rglob("[!.]*")) if folder.is_dir() else [folder]
+        paths = _visible_files(folder) if folder.is_dir() else [folder]
         media = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
         if not media:
             raise DenoiseError(f"{folder} holds no photo or video")
         found += media
     return found
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    names = (path.relative_to(folder) for path in folder.rglob("*"))
+    return sorted(folder / name for name in names if all(part[0] != "." for part in name.parts))
 
 
 def load_footage(sources: Iterable[Path]) -> Footage:

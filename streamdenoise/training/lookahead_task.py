@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 import safetensors.torch
 import torch
@@ -15,13 +14,13 @@ from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, pack, unpack
 from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
 from streamdenoise.models.stream import StreamNet
 from streamdenoise.temporal.chains import chained_flows
-from streamdenoise.temporal.flow import FlowEstimator, thumbnail
+from streamdenoise.temporal.flow import flows_both_ways
 from streamdenoise.temporal.refining import refined
 from streamdenoise.training.cache import Maker, cached
 from streamdenoise.training.chance import Chance
 from streamdenoise.training.config import TrainConfig
 from streamdenoise.training.losses import decibels, loss_of, stream_errors
-from streamdenoise.training.sequences import planes_of
+from streamdenoise.training.sequences import SIMULATOR_VERSION, planes_of
 
 # A sequence, its guide and a time in them.
 Moment = tuple[np.ndarray, np.ndarray, int]
@@ -106,13 +105,15 @@ def _guides(
         digest.update(sequence["noisy"][0, 0].tobytes())
 
     def prepare() -> Maker:
-        return lambda index: _guide(pilot, sequences[index], Chance(config.seed, index))
+        return lambda index: _guide(pilot, sequences[index])
 
-    return cached([digest.hexdigest(), config.seed], prepare, len(sequences), config.data, progress)
+    return cached(
+        [digest.hexdigest(), SIMULATOR_VERSION], prepare, len(sequences), config.data, progress
+    )
 
 
 @torch.no_grad()
-def _guide(pilot: StreamNet, sequence: np.ndarray, chance: Chance) -> np.ndarray:
+def _guide(pilot: StreamNet, sequence: np.ndarray) -> np.ndarray:
     length, _, size = sequence["noisy"].shape
     side, device = size // BLOCK_SIDE, next(pilot.parameters()).device
     flows = ("f2", (length, side, side, 2))
@@ -126,8 +127,7 @@ def _guide(pilot: StreamNet, sequence: np.ndarray, chance: Chance) -> np.ndarray
     )
     guide["back"] = guide["forth"] = np.nan
     luma, chroma = planes_of(torch.tensor(sequence["noisy"], device=device))
-    shrink, estimate = chance.pick([1, 2, 2, 2, 3]), FlowEstimator(refine=True)
-    state, before = None, np.empty(0)
+    state, before = None, torch.empty(0)
     for time in range(length):
         flow = torch.tensor(sequence["flow"][time], device=device).float()[None]
         follows_on = time > 0 and not flow.isnan().any()
@@ -135,11 +135,8 @@ def _guide(pilot: StreamNet, sequence: np.ndarray, chance: Chance) -> np.ndarray
         flow = flow if state is None else refined(flow, luma[time][None], state.luma)
         state = pilot(pack(luma[time][None], chroma[time][None]), state, flow)
         guide["pilot"][time] = pack(state.luma, state.chroma)[0].permute(1, 2, 0).cpu()
-        now = thumbnail(state.luma[0, 0].clamp(0, 255).round().byte().cpu().numpy(), shrink)
         if follows_on:
-            guide["back"][time], guide["forth"][time - 1] = (
-                cv2.resize(estimate(*pair)[0], (side, side), interpolation=cv2.INTER_AREA)
-                for pair in ((now, before), (before, now))
-            )
-        before = now
+            back, forth = flows_both_ways(state.luma, before)
+            guide["back"][time], guide["forth"][time - 1] = back[0].cpu(), forth[0].cpu()
+        before = state.luma
     return guide

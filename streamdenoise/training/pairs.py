@@ -23,6 +23,8 @@ class Pair(NamedTuple):
 
 
 def find_pairs(folder: Path) -> list[Pair]:
+    if folder.is_file():
+        raise DenoiseError(f"{folder} is one file; give a folder of pairs, or pass --noise")
     files = {path.with_suffix(""): path for path in find_sources([folder])}
     pairs = []
     for name, path in files.items():

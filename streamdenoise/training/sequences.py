@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from rich.progress import Progress
@@ -12,7 +11,8 @@ from torch import Tensor
 from streamdenoise.colour import BT709, rgb_to_yuv_matrix
 from streamdenoise.errors import DenoiseError
 from streamdenoise.files import sha256_of
-from streamdenoise.temporal.flow import FlowEstimator, thumbnail
+from streamdenoise.temporal.flow import motion_between, pyramid_of
+from streamdenoise.temporal.resampling import resized_flow
 from streamdenoise.training.cache import SHARD_SEQUENCES, Maker, cached
 from streamdenoise.training.camera import photograph, record, to_planar
 from streamdenoise.training.chance import Chance
@@ -23,7 +23,7 @@ from streamdenoise.training.props import add_specks
 from streamdenoise.training.scenes import make_scene
 
 # Raise this when the simulator changes, so that cached sequences are made anew.
-SIMULATOR_VERSION = 2
+SIMULATOR_VERSION = 3
 STORED_FLOW_SHRINK = 4
 
 # Makes one clean and one noisy recording, as `camera.record` does.
@@ -121,12 +121,11 @@ def _followed(recorder: Recorder, seed: int) -> Maker:
     def make(index: int) -> np.ndarray:
         chance = Chance(seed, *divmod(index, SHARD_SEQUENCES))
         sequence = _record_of(*recorder(chance))
-        size, side = sequence["noisy"].shape[2], sequence["flow"].shape[1]
-        shrink, estimate = chance.pick([2, 2, 4]), FlowEstimator()
-        thumbnails = [thumbnail(frame[:size], shrink) for frame in sequence["noisy"]]
-        for time in range(1, len(thumbnails)):
-            flow, _ = estimate(thumbnails[time], thumbnails[time - 1])
-            sequence["flow"][time] = cv2.resize(flow, (side, side), interpolation=cv2.INTER_AREA)
+        luma, _ = planes_of(torch.from_numpy(sequence["noisy"]))
+        # A task takes the last step, at full size, against its own previous result.
+        pyramid = pyramid_of(luma)[1:]
+        flow, _ = motion_between([x[1:] for x in pyramid], [x[:-1] for x in pyramid])
+        sequence["flow"][1:] = resized_flow(flow, *sequence["flow"].shape[1:3])
         return sequence
 
     return make
