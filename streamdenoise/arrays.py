@@ -11,6 +11,7 @@ from streamdenoise import denoisers
 from streamdenoise.denoisers.model import Model
 from streamdenoise.errors import DenoiseError
 from streamdenoise.frames import FrameFormat, Planes
+from streamdenoise.kernels.planes import join_planes, split_planes
 from streamdenoise.settings import Settings
 
 Image = TypeVar("Image", np.ndarray, Tensor)
@@ -71,8 +72,7 @@ class Denoiser:
             self._denoiser = self._model.denoiser(FrameFormat(width, height, layout, depth))
             self._kind = kind
         # A copy either way, because callers such as OpenCV reuse their buffers.
-        planes = _planar(planes.float() * 255 if planes.is_floating_point() else planes)
-        ordered = tuple(planes.to(self._model.device))[:: self._step]
+        ordered = split_planes(planes.to(self._model.device), *_inner_form(planes))[:: self._step]
         return results + [self._restored(result) for result in self._denoiser.push(ordered)]
 
     @torch.no_grad()
@@ -86,13 +86,13 @@ class Denoiser:
     def _restored(self, planes: Planes) -> Any:
         is_tensor, shape, dtype, device = self._kind
         result = torch.empty(shape, dtype=dtype, device=device)
-        for target, plane in zip(_channels_first(result), planes[:: self._step], strict=True):
-            target.copy_(plane / 255 if result.is_floating_point() else plane)
+        join_planes(planes[:: self._step], _channels_first(result), 1 / _inner_form(result)[1])
         return result if is_tensor else result.numpy()
 
 
-def _planar(planes: Tensor) -> Tensor:
-    return planes.clone(memory_format=torch.contiguous_format)
+def _inner_form(frame: Tensor) -> tuple[torch.dtype, float]:
+    """The type of its planes inside, and what its values are multiplied by."""
+    return (torch.float32, 255) if frame.is_floating_point() else (frame.dtype, 1)
 
 
 def _as_tensor(frame: object) -> Tensor:

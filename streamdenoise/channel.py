@@ -18,6 +18,9 @@ class Channel(Generic[T]):
         self._changed = threading.Condition()
         self._broken = False
 
+    def is_half_full(self) -> bool:
+        return 2 * len(self._items) >= self._capacity
+
     def put(self, item: T) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._broken or len(self._items) < self._capacity)

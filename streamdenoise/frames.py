@@ -1,14 +1,15 @@
 """Frames as planar tensors, and the arithmetic between their samples and 8-bit levels."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from streamdenoise.colour import BT709
+from streamdenoise.kernels.planes import join_planes, split_planes
 
 # Two-dimensional planes: grey; or Y, U and V; or R, G and B.
 Planes = tuple[Tensor, ...]
@@ -41,30 +42,17 @@ class FrameFormat:
     def samples_per_level(self) -> int:
         return 1 << ((self.depth or 8) - 8)
 
-    def to_levels(self, plane: Tensor, out: Tensor | None = None) -> Tensor:
-        """A float32 copy of `plane`, in 8-bit levels."""
-        levels = plane.to(torch.float32, copy=True) if out is None else out.copy_(plane)
-        return levels if self.samples_per_level == 1 else levels.div_(self.samples_per_level)
+    def to_levels(self, planes: Planes, out: Tensor | None = None) -> Tensor:
+        """Planes of one size as a float32 (1, channels, height, width) picture, in 8-bit levels."""
+        if out is None:
+            out = planes[0].new_empty(1, len(planes), *planes[0].shape, dtype=torch.float32)
+        join_planes(planes, out[0], 1 / self.samples_per_level)
+        return out
 
-    def to_samples(self, levels: Tensor) -> Tensor:
-        """A new plane of this format's type."""
-        if self.depth is None:
-            return levels.clone()
-        if levels.is_cpu and levels.ndim == 2 and levels.stride(1) == 1:
-            return torch.from_numpy(self._rounded(levels.numpy()))
-        if levels.is_cpu and levels.shape[0] == levels.stride(-1) == 2 and levels.ndim == 3:
-            return torch.from_numpy(
-                np.stack(cv2.split(self._rounded(levels.permute(1, 2, 0).numpy())))
-            )
-        if self.samples_per_level > 1:
-            levels = levels * self.samples_per_level
-        return levels.clamp(0, (1 << self.depth) - 1).round_().to(self.dtype)
-
-    def _rounded(self, levels: np.ndarray) -> np.ndarray:
-        """In one pass, where torch takes three."""
-        kind, largest = cv2.CV_8U if self.depth == 8 else cv2.CV_16U, (1 << (self.depth or 8)) - 1
-        samples = cv2.addWeighted(levels, self.samples_per_level, levels, 0, 0, dtype=kind)
-        return samples if self.depth in (8, 16) else samples.clip(max=largest, out=samples)
+    def to_samples(self, levels: Tensor) -> Planes:
+        """The reverse, as new planes."""
+        largest = math.inf if self.depth is None else 2**self.depth - 1
+        return split_planes(levels[0], self.dtype, self.samples_per_level, largest)
 
 
 def chosen(mask: Tensor, first: Tensor, otherwise: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from streamdenoise.channel import BrokenOffError, Channel
 from streamdenoise.denoisers import Denoiser
 from streamdenoise.denoisers.model import Model
 from streamdenoise.frames import Planes
+from streamdenoise.kernels.running import on_one_thread
 from streamdenoise.media.surfaces import is_on_device
 from streamdenoise.media.video import Picture, VideoTrack
 from streamdenoise.ring import Download, Ring, Slot
@@ -55,9 +56,11 @@ class _Lane:
     def __post_init__(self) -> None:
         self.ring = Ring(self.track.format, self.model.delay + SPARE_SLOTS, self.model.device)
 
-    def push(self, slot: Slot) -> list[Planes]:
+    def push(self, slot: Slot, *, is_ahead: bool) -> list[Planes]:
+        """When it `is_ahead` of the encoder, the other cores are better left to that."""
         self.denoiser = self.denoiser or self.model.denoiser(self.track.format)
-        return self.denoiser.push(self.ring.read(slot))
+        with on_one_thread(is_ahead):
+            return self.denoiser.push(self.ring.read(slot))
 
     def give_up(self) -> list[Planes]:
         self.denoiser = None
@@ -106,7 +109,7 @@ def run_pipeline(
             if bypasses(item):
                 hand_on(lane, lane.give_up())
             else:
-                hand_on(lane, lane.push(slot))
+                hand_on(lane, lane.push(slot, is_ahead=denoised.is_half_full()))
         for lane in lanes.values():
             hand_on(lane, lane.denoiser.flush() if lane.denoiser else [])
         denoised.put(END)

@@ -31,7 +31,7 @@ class FrameDenoiser:
         self._to_unit = _to_unit_matrix(frame_format)
 
     def push(self, frame: Planes) -> list[Planes]:
-        planes = [self._format.to_levels(plane)[None, None] for plane in frame]
+        planes = [self._format.to_levels((plane,)) for plane in frame]
         step, shape = self._format.chroma_step, planes[0].shape
         levels = torch.cat(
             [planes[0], *(refined(x, step, shape, "nearest") for x in planes[1:])], 1
@@ -51,7 +51,7 @@ class FrameDenoiser:
         cleaned = fused.original.lerp(cleaned, min(strength, 1))
         first, *others = transform(cleaned[0], inverse(self._to_unit))[:, None, None]
         planes = [first, *(coarsened(plane, self._format.chroma_step) for plane in others)]
-        return tuple(self._format.to_samples(plane[0, 0]) for plane in planes)
+        return tuple(self._format.to_samples(plane)[0] for plane in planes)
 
     def _run(self, picture: Tensor, sigma: Tensor) -> Tensor:
         if self._network.channels == 1:

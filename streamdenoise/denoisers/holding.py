@@ -4,8 +4,8 @@ An encoder freezes the noise in the blocks that it skips. A network slowly comes
 noise, lets it back in, and takes it out again at the next keyframe, which would be seen as a pulse.
 """
 
-import functools
 from collections import deque
+from typing import Any
 
 import cv2
 import torch
@@ -18,37 +18,41 @@ TILE = 8
 # Frames that a tile gets to settle first, so that no trace of what has just left it is held.
 SETTLING_FRAMES = 2
 
+# A NumPy array, or a tensor on a GPU.
+Array = Any
+
 
 class HoldingDenoiser:
     def __init__(self, inner: Denoiser, frame_format: FrameFormat, device: torch.device) -> None:
-        self._inner, self.delay = inner, inner.delay
+        self._inner, self.delay, self._is_on_cpu = inner, inner.delay, device.type == "cpu"
         down, across = frame_format.chroma_step
         shapes = [(TILE, TILE), *[(TILE // down, TILE // across)] * 2]
         self._tiles = shapes[: len(frame_format.plane_shapes)]
         rows, columns = (-(-side // TILE) for side in (frame_format.height, frame_format.width))
-        self._ages = torch.zeros(rows, columns, dtype=torch.uint8, device=device)
-        # This frame and the one before, padded to whole tiles.
+        self._ages = _array(torch.zeros(rows, columns, dtype=torch.int32, device=device))
+        padded = [(rows * height, columns * width) for height, width in self._tiles]
+        # This frame and the one before.
         self._inputs = [
             [
-                torch.zeros(rows * h, columns * w, dtype=frame_format.dtype, device=device)
-                for h, w in self._tiles
+                _Tiled(torch.zeros(x, dtype=frame_format.dtype, device=device), rows, columns)
+                for x in padded
             ]
             for _ in range(2)
         ]
         self._has_begun = False
         self._output: Planes = ()
-        self._held: deque[Tensor | None] = deque()
+        self._held: deque[Array | None] = deque()
 
     def push(self, frame: Planes) -> list[Planes]:
         self._inputs.reverse()
-        still = torch.full_like(self._ages, self._has_begun, dtype=torch.bool)
+        still = (self._ages >= 0) & self._has_begun
         for plane, new, old in zip(frame, *self._inputs, strict=True):
-            new[: len(plane), : plane.shape[1]] = plane
-            if _may_hold(still):
-                still &= self._unchanged(old, new)
-        self._ages.add_(1).mul_(still).clamp_(max=SETTLING_FRAMES + 1)
+            new.samples[: plane.shape[0], : plane.shape[1]] = _array(plane)
+            if self._may_be_any(still):
+                still &= new.equals(old)
+        self._ages = ((self._ages + 1) * still).clip(max=SETTLING_FRAMES + 1)
         held = (self._ages > SETTLING_FRAMES) | still.all()
-        self._held.append(held if self._has_begun and _may_hold(held) else None)
+        self._held.append(held if self._has_begun and self._may_be_any(held) else None)
         self._has_begun = True
         return list(map(self._hold, self._inner.push(frame)))
 
@@ -57,14 +61,9 @@ class HoldingDenoiser:
         self._has_begun, self._output = False, ()
         return results
 
-    def _unchanged(self, old: Tensor, new: Tensor) -> Tensor:
-        rows, columns = self._ages.shape
-        # A tile's line is read as one number, or as few as will do.
-        word = torch.int32 if old.shape[1] * old.itemsize == 4 * columns else torch.int64
-        changed = (
-            old.view(word).bitwise_xor_(new.view(word)).view(rows, -1, old.view(word).shape[1])
-        )
-        return ~functools.reduce(torch.bitwise_or, changed.unbind(1)).view(rows, columns, -1).any(2)
+    def _may_be_any(self, tiles: Array) -> bool:
+        """Asking a GPU would mean waiting for it."""
+        return not self._is_on_cpu or bool(tiles.any())
 
     def _hold(self, planes: Planes) -> Planes:
         if (held := self._held.popleft()) is not None:
@@ -74,16 +73,29 @@ class HoldingDenoiser:
         return planes
 
 
-def _may_hold(tiles: Tensor) -> bool:
-    """Asking a GPU would mean waiting for it."""
-    return not tiles.is_cpu or bool(tiles.numpy().any())
+class _Tiled:
+    """A plane of whole tiles. Each line of a tile is read as one number, or as few as will do."""
+
+    def __init__(self, plane: Tensor, rows: int, columns: int) -> None:
+        lines = plane.view(rows, len(plane) // rows, columns, -1)
+        word = torch.int32 if lines.shape[3] * lines.itemsize == 4 else torch.int64
+        self.samples, self._words = _array(plane), _array(lines.view(word))
+
+    def equals(self, other: "_Tiled") -> Array:
+        return (self._words == other._words).all(1).all(2)
 
 
-def _mixed(held: Tensor, new: Tensor, old: Tensor, tile: tuple[int, int]) -> Tensor:
+def _array(tensor: Tensor) -> Array:
+    """On a CPU, NumPy does these small jobs sooner, and wakes no threads for them."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
+def _mixed(held: Array, new: Tensor, old: Tensor, tile: tuple[int, int]) -> Tensor:
     (height, width), (down, across) = new.shape, tile
     if not new.is_cpu:
         mask = held[:, None, :, None].expand(-1, down, -1, across).flatten(2).flatten(0, 1)
         return chosen(mask[:height, :width], old, new)
-    marks = held.numpy().view("u1").repeat(across, 1).repeat(down, 0)[:height, :width]
-    cv2.copyTo(old.numpy(), marks, new.numpy())
+    # A number with every bit set marks a tile's whole line.
+    marks = (-held.astype(f"i{across}")).view("u1").repeat(down, 0)
+    cv2.copyTo(old.numpy(), marks[:height, :width], new.numpy())
     return new

@@ -77,8 +77,8 @@ class View:
             chroma = with_fine_detail(seen.full_chroma, coarse, chroma, self._to_420)
         if self.format.layout == "rgb":
             rgb = transform(torch.cat([luma[0], chroma[0]]), YUV_TO_RGB)
-            return tuple(self.format.to_samples(rgb))
-        return self.format.to_samples(luma[0, 0]), *self.format.to_samples(chroma[0])
+            return self.format.to_samples(rgb[None])
+        return self.format.to_samples(luma) + self.format.to_samples(chroma)
 
     def _load(self, planes: Planes) -> Tensor | None:
         """Fill the canvases. Returns the chroma at its own size, if that is finer than 4:2:0."""
@@ -87,16 +87,17 @@ class View:
             rgb_steps.fill_canvases(planes, self._matrices[0], self._luma.whole, self._chroma.whole)
             return None
         if self.format.layout == "rgb":
-            yuv = transform(to_levels(torch.stack(planes)), RGB_TO_YUV)[None]
+            yuv = transform(to_levels(planes)[0], RGB_TO_YUV)[None]
             self._luma.inside.copy_(yuv[:, :1])
             full_chroma = yuv[:, 1:]
         else:
-            to_levels(planes[0], out=self._luma.inside)
-            if self.format.layout == "grey" or self._to_420 == (1, 1):
-                for channel, plane in enumerate(planes[1:]):
-                    to_levels(plane, out=self._chroma.inside[0, channel])
+            to_levels(planes[:1], out=self._luma.inside)
+            if self.format.layout == "grey":
                 return None
-            full_chroma = to_levels(torch.stack(planes[1:]))[None]
+            if self._to_420 == (1, 1):
+                to_levels(planes[1:], out=self._chroma.inside)
+                return None
+            full_chroma = to_levels(planes[1:])
         self._chroma.inside.copy_(coarsened(full_chroma, self._to_420))
         return full_chroma
 
@@ -107,7 +108,7 @@ class View:
         return torch.stack([(a == b).all() for a, b in zip(others, grey, strict=True)]).all()
 
     def _colourless_result(self, frame: Planes, luma: Tensor) -> Planes:
-        grey = self.format.to_samples(self._luma.crop(luma)[0, 0])
+        (grey,) = self.format.to_samples(self._luma.crop(luma))
         if self.format.layout == "rgb":
             return (grey,) * 3
         return grey, *(plane.clone() for plane in frame[1:])

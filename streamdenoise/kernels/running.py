@@ -2,8 +2,10 @@
 
 import array
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from streamdenoise.kernels.compiling import TensorForm, compiled
 
 # With fewer rows of blocks than this, a thread costs more than it saves.
 FEWEST_ROWS = 64
+_is_alone = ContextVar("is_alone", default=False)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -24,7 +27,8 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def run(rows: int, *arguments: Any) -> None:
         numbers = array.array("q")
         entry, table = compiled(function, _form(arguments, numbers)), numbers.tobytes()
-        strips = max(min(torch.get_num_threads(), rows // FEWEST_ROWS), 1)
+        threads = 1 if _is_alone.get() else torch.get_num_threads()
+        strips = max(min(threads, rows // FEWEST_ROWS), 1)
         edges = [rows * strip // strips for strip in range(strips + 1)]
         others = [_workers().submit(entry, *edges[n : n + 2], table) for n in range(1, strips)]
         try:
@@ -35,6 +39,16 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
                 other.result()
 
     return run
+
+
+@contextmanager
+def on_one_thread(is_wanted: bool) -> Iterator[None]:
+    """Kernels then take longer, but less of the processor's time in all."""
+    token = _is_alone.set(is_wanted)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 def rows_of(picture: Tensor) -> Tensor:

@@ -85,8 +85,8 @@ def _fit(sums: Sequence[Number], x: Number, y: Number) -> list[Number]:
     xx, xy, yy, to_x, to_y, square = sums
     stay, doubt = square * CAUTION + LEAST_CAUTION, (square + SLIGHT_MISMATCH).sqrt()
     xx, yy = xx + stay, yy + stay
-    fit = (xx, xy, yy, to_x + xx * x + xy * y, to_y + xy * x + yy * y)
-    return [*(part / doubt for part in fit), x, y]
+    to_x, to_y = to_x + xx * x + xy * y, to_y + xy * x + yy * y
+    return [xx / doubt, xy / doubt, yy / doubt, to_x / doubt, to_y / doubt, x, y]
 
 
 def _likeness(theirs: Sequence[Number], own: Sequence[Number]) -> Number:
