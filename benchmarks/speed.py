@@ -67,7 +67,7 @@ def show(name, frames, cost, more=""):
 def start(folder, _):
     print(f"--help: {min(cost_of(*COMMAND, '--help').seconds for _ in range(5)):.2f} s")
     clip = mosaic_file(folder, 2)
-    first, later = (denoising(clip, NUMBA_CACHE_DIR=folder / "kernels").seconds for _ in range(2))
+    first, later = (denoising(clip, XDG_CACHE_HOME=folder / "kernels").seconds for _ in range(2))
     print(f"two frames at 360p: {later:.1f} s; the first time after installing: {first:.1f} s")
     denoising(clip)
 

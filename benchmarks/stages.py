@@ -27,8 +27,8 @@ from streamdenoise.settings import Settings
 
 STAGES = {
     "planes to canvas": (view.View, "see"),
-    "flow and cuts": (steps.HostStep, "_follow"),
-    "warp and network": (steps.ByteStreamNet, "__call__"),
+    "flow and cuts": (steps, "_motion"),
+    "warp and network": (steps.CompiledStreamNet, "__call__"),
     "canvas to planes": (view.View, "restore"),
 }
 
@@ -84,7 +84,7 @@ def stages(folder):
         setattr(owner, method, timed(name, getattr(owner, method)))
     denoiser = model.denoiser(form)
     whole = seconds_each(lambda frame: results.extend(denoiser.push(frame)), frames, 0)
-    spent |= {**within, "holding still tiles": whole - within.total()}
+    spent |= {**within, "still tiles and the rest": whole - within.total()}
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt = form.width, form.height, "yuv420p"
     encoder.options, encoder.thread_count = {"preset": "veryfast", "crf": "20"}, 1

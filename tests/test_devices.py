@@ -13,9 +13,14 @@ from recordings import clean_frames, frames_of, noisy_frames, psnr, rgb_of, with
 from streamdenoise import DenoiseError, Denoiser
 from streamdenoise.denoisers import lookahead, model, steps
 from streamdenoise.denoisers.dispatch import Dispatcher
+from streamdenoise.denoisers.holding import HoldingDenoiser
+from streamdenoise.denoisers.stream import StreamDenoiser
+from streamdenoise.denoisers.view import View
+from streamdenoise.frames import FrameFormat
 from streamdenoise.models import blocks
 from streamdenoise.models.lookahead import LookaheadNet
 from streamdenoise.models.stream import StreamNet
+from streamdenoise.settings import Settings
 from streamdenoise.temporal import refining, searching, warp
 
 
@@ -26,7 +31,8 @@ def denoised(frames, device="cpu", **options):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     """Every shortcut of the CPU is off."""
-    monkeypatch.setattr(model, "replays_steps", lambda _: True)
+    for module in (model, lookahead):
+        monkeypatch.setattr(module, "replays_steps", lambda _: True)
     for module in (blocks, refining, searching, warp):
         monkeypatch.setattr(module, "suits_kernels", lambda _: False)
 
@@ -51,6 +57,25 @@ def test_the_recorded_step_never_reads_a_value(monkeypatch):
     known = torch.empty(3, dtype=torch.bool, device="meta")
     results = steps.step_on_device(StreamNet().to("meta"), 0, 1, *state[:2], known, *state)
     assert [result.shape for result in results] == [part.shape for part in (*state, known)]
+
+
+@pytest.mark.parametrize("layout", ["yuv", "rgb"])
+def test_nothing_around_the_step_reads_a_value(layout):
+    form, meta = FrameFormat(40, 24, layout, 10), torch.device("meta")
+    stream = StreamDenoiser(lambda seen, _: (seen, True), View(form, 16, meta), Settings())
+    denoiser = HoldingDenoiser(stream, form, meta)
+    frame = tuple(torch.empty(x, dtype=form.dtype, device=meta) for x in form.plane_shapes)
+    for _ in range(2):
+        (result,) = denoiser.push(frame)
+    assert [(x.shape, x.dtype) for x in result] == [(x.shape, x.dtype) for x in frame]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_repeated_frame_stands_still_and_grey_stays_grey(dtype, device):
+    first, second = (x.astype(dtype) * (256 if dtype == "u2" else 1) for x in noisy_frames(2))
+    results = denoised([first, second, second, first[..., [1, 1, 1]]], device)
+    assert (results[1] == results[2]).all() and (results[1] != second).any()
+    assert (results[3] == results[3][..., :1]).all()
 
 
 def test_calls_that_wait_are_batched_by_size_and_each_gets_its_own_result(device):

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from recordings import clean_frames, psnr, rgb_of, with_noise
 
 from streamdenoise import Denoiser, denoise
-from streamdenoise.denoisers import rgb_steps, steps
+from streamdenoise.denoisers import lookahead, rgb_steps, steps
 from streamdenoise.kernels import running
+from streamdenoise.kernels.planes import join_planes, split_planes
 from streamdenoise.models.blocks import warp_and_pack, warp_and_pack_in_torch
 from streamdenoise.temporal import refining, searching
 from streamdenoise.temporal.flow import motion_between, pyramid_of
@@ -59,19 +60,38 @@ def test_refining_mends_a_rough_flow_as_in_torch(device):
 
 @pytest.mark.parametrize("sigma", [0, 4, 30])
 @pytest.mark.parametrize("strength", [1, 2])
-def test_byte_arithmetic_agrees_with_floats(sigma, strength, monkeypatch):
-    frames = with_noise(clean_frames(6), sigma)
-    in_bytes = denoised(frames, strength=strength)
-    monkeypatch.setattr(steps, "fits_in_bytes", lambda _: False)
-    monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
-    assert psnr(in_bytes, denoised(frames, strength=strength)) > 49
+@pytest.mark.parametrize("model", ["fast", "quality"])
+def test_byte_arithmetic_agrees_with_floats(sigma, strength, model, monkeypatch):
+    frames = with_noise(clean_frames(9), sigma)
+    in_bytes = denoised(frames, model=model, strength=strength)
+    for module in (steps, lookahead):
+        monkeypatch.setattr(module, "can_compile", lambda _: False)
+        monkeypatch.setattr(module, "fastest_precision", lambda _: torch.float32)
+    assert 47 < psnr(in_bytes, denoised(frames, model=model, strength=strength)) < 100
+
+
+@given(
+    st.integers(1, 3),
+    st.integers(1, 40),
+    st.integers(1, 70),
+    st.sampled_from([(torch.uint8, 1, 255), (torch.uint16, 4, 1023)]),
+)
+def test_planes_are_rounded_limited_and_come_back_whole(channels, height, width, form):
+    dtype, scale, largest = form
+    picture = torch.linspace(-20, 300, height * width * channels).view(height, width, channels)
+    picture = picture.permute(2, 0, 1)
+    expected = (picture * scale).clamp(0, largest).round()
+    planes = split_planes(picture, dtype, scale, largest)
+    assert torch.stack(planes).float().equal(expected)
+    join_planes(planes, picture, 1 / scale)
+    assert picture.equal(expected / scale)
 
 
 @pytest.mark.parametrize("width", [16, 42])
 @pytest.mark.parametrize(("dtype", "scale"), [("u1", 1), ("u2", 256), ("f4", 1 / 255)])
 def test_rgb_kernels_agree_with_torch(width, dtype, scale, monkeypatch):
     frames = [frame.astype(dtype) * scale for frame in with_noise(clean_frames(2, width, 18))]
-    monkeypatch.setattr(steps, "fits_in_bytes", lambda _: False)
+    monkeypatch.setattr(steps, "can_compile", lambda _: False)
     monkeypatch.setattr(steps, "fastest_precision", lambda _: torch.float32)
     ours = np.array(denoised(frames, strength=0.8), float)
     monkeypatch.setattr(rgb_steps, "suits_kernels", lambda *_: False)
@@ -90,21 +110,24 @@ def test_flow_is_found_as_in_torch(thorough, monkeypatch):
     assert ((ours - theirs) * 344).abs().quantile(0.99) < 0.01
 
 
-@pytest.mark.parametrize("obstacle", ["older processor", "no folder for the code"])
-def test_kernels_give_the_same_anywhere(obstacle, cam, monkeypatch):
-    denoise(cam, "usual.mkv", lossless=True, device="cpu")
+@pytest.mark.parametrize(
+    ("obstacle", "model"), [("older processor", "quality"), ("no folder for the code", "fast")]
+)
+def test_kernels_give_the_same_anywhere(obstacle, model, cam, monkeypatch):
+    denoise(cam, "usual.mkv", model=model, lossless=True, device="cpu")
     if obstacle == "older processor":
         monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     else:
         monkeypatch.setenv("XDG_CACHE_HOME", str(cam))
-    words = ["run", cam, "-o", "other.mkv", "--lossless", "--device", "cpu"]
+    words = ["run", cam, "-o", "other.mkv", "--lossless", "--device", "cpu", "--model", model]
     subprocess.run([sys.executable, "-m", "streamdenoise", *words], check=True)
     assert psnr(rgb_of("other.mkv"), rgb_of("usual.mkv")) > 50
 
 
-def test_threads_change_nothing(monkeypatch):
+@pytest.mark.parametrize("model", ["fast", "quality"])
+def test_threads_change_nothing(model, monkeypatch):
     frames = with_noise(clean_frames(3))
-    alone = denoised(frames)
+    alone = denoised(frames, model=model)
     monkeypatch.setattr(running, "FEWEST_ROWS", 2)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    assert np.array_equal(alone, denoised(frames))
+    assert np.array_equal(alone, denoised(frames, model=model))

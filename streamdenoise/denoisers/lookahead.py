@@ -1,6 +1,7 @@
 """Runs the stream model that looks ahead."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -9,23 +10,28 @@ from torch import Tensor
 from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.stream import StreamDenoiser
 from streamdenoise.denoisers.view import Seen
-from streamdenoise.devices import fastest_precision, running_in
+from streamdenoise.devices import fastest_precision, replays_steps, running_in
 from streamdenoise.frames import Planes
 from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack, warp_and_pack
-from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet
+from streamdenoise.models.compiled import can_compile
+from streamdenoise.models.compiled.lookahead import CompiledLookaheadNet
+from streamdenoise.models.lookahead import AHEAD, BEHIND, LookaheadNet, Neighbour
 from streamdenoise.models.strips import Parts, in_strips
 from streamdenoise.settings import Settings
 from streamdenoise.temporal.chains import chained_flows
 from streamdenoise.temporal.flow import flows_both_ways
 
-# A CPU takes larger pictures in strips, to save memory.
-MOST_HOST_PIXELS = 9_000_000
+# Without kernels, a CPU takes larger pictures in strips, to save memory.
+MOST_HOST_PIXELS = 3_000_000
+
+# Luma and chroma.
+Picture = Sequence[Tensor]
 
 
 @dataclass
 class _Waiting:
     seen: Seen
-    pilot: Tensor
+    pilot: Picture
     steps: dict[int, Tensor] = field(default_factory=dict)
 
 
@@ -37,12 +43,15 @@ class LookaheadDenoiser:
         settings: Settings,
         device: torch.device,
     ) -> None:
-        self._network, self._first_look = network, first_look
-        self._settings, self._device = settings, device
+        self._first_look, self._strength = first_look, settings.strength
         self.delay = AHEAD if settings.temporal else 0
         self._flows = Dispatcher(lambda _, one, other: flows_both_ways(one, other))
-        pixels = first_look.view.format.width * first_look.view.format.height
-        self._parts = Parts(-(-pixels // MOST_HOST_PIXELS) if device.type == "cpu" else 1)
+        boldness, size = settings.boldness, first_look.view.size
+        self._second_look: CompiledLookaheadNet | _SecondLook
+        if can_compile(network) and not replays_steps(device):
+            self._second_look = CompiledLookaheadNet(network, boldness, *size)
+        else:
+            self._second_look = _SecondLook(network, boldness, math.prod(size), device)
         self._window: list[_Waiting] = []
         self._last_pilot = torch.empty(0)
         self._waiting = 0
@@ -50,7 +59,7 @@ class LookaheadDenoiser:
     def push(self, frame: Planes) -> list[Planes]:
         seen, pilot, follows_on = self._first_look.step(frame)
         kept = seen._replace(luma=seen.luma.clone(), chroma=seen.chroma.clone())
-        self._window.append(_Waiting(kept, pack(pilot.luma, pilot.chroma)))
+        self._window.append(_Waiting(kept, (pilot.luma, pilot.chroma)))
         # Flow between pilots is truer than between noisy frames.
         before, self._last_pilot = self._last_pilot, pilot.luma
         if follows_on:
@@ -65,30 +74,38 @@ class LookaheadDenoiser:
         return results
 
     def _next(self) -> Planes:
-        index = len(self._window) - self._waiting
+        index, neighbours = len(self._window) - self._waiting, []
         self._waiting -= 1
-        current = self._window[index]
-        with running_in(fastest_precision(self._device), self._device):
-            result = self._parts.attempt(lambda strips: self._second_look(index, strips))
-        current.pilot = torch.empty(0)
-        del self._window[: max(index + 1 - BEHIND, 0)]
-        return self._first_look.view.restore(current.seen, *unpack(result), self._settings.strength)
-
-    def _second_look(self, index: int, strips: int) -> Tensor:
-        current, boldness = self._window[index], self._settings.boldness
-        noisy, neighbours = pack(current.seen.luma, current.seen.chroma), self._neighbours(index)
-        if strips == 1:
-            return self._network(noisy, current.pilot, neighbours, boldness=boldness)
-        moved = dict(neighbours)
-
-        def work(noisy: Tensor, pilot: Tensor, *others: Tensor) -> list[Tensor]:
-            return [self._network(noisy, pilot, zip(moved, others, strict=True), boldness=boldness)]
-
-        multiple = self._network.size_multiple // BLOCK_SIDE
-        return in_strips(work, [noisy, current.pilot, *moved.values()], strips, multiple)[0]
-
-    def _neighbours(self, index: int) -> Iterator[tuple[int, Tensor]]:
-        """One at a time, to save memory."""
         for offset, flow in chained_flows([w.steps for w in self._window], index, BEHIND, AHEAD):
             other = self._window[index + offset].seen
-            yield offset, warp_and_pack(other.luma, other.chroma, flow)
+            neighbours.append(Neighbour(offset, other.luma, other.chroma, flow))
+        current = self._window[index]
+        seen = current.seen
+        luma, chroma = self._second_look((seen.luma, seen.chroma), current.pilot, neighbours)
+        current.pilot = ()
+        del self._window[: max(index + 1 - BEHIND, 0)]
+        return self._first_look.view.restore(seen, luma, chroma, self._strength)
+
+
+class _SecondLook:
+    """In torch."""
+
+    def __init__(
+        self, network: LookaheadNet, boldness: float, pixels: int, device: torch.device
+    ) -> None:
+        self._network, self._boldness, self._device = network, boldness, device
+        self._parts = Parts(-(-pixels // MOST_HOST_PIXELS) if device.type == "cpu" else 1)
+
+    def __call__(self, noisy: Picture, pilot: Picture, neighbours: list[Neighbour]) -> Picture:
+        offsets = [other.offset for other in neighbours]
+
+        def work(noisy: Tensor, pilot: Tensor, *moved: Tensor) -> list[Tensor]:
+            others = zip(offsets, moved, strict=True)
+            return [self._network(noisy, pilot, others, boldness=self._boldness)]
+
+        def attempt(strips: int) -> Tensor:
+            blocks = [pack(*noisy), pack(*pilot), *(warp_and_pack(*x[1:]) for x in neighbours)]
+            return in_strips(work, blocks, strips, self._network.size_multiple // BLOCK_SIDE)[0]
+
+        with running_in(fastest_precision(self._device), self._device):
+            return unpack(self._parts.attempt(attempt))

@@ -12,7 +12,8 @@ from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.view import Seen
 from streamdenoise.devices import fastest_precision, running_in
 from streamdenoise.models.blocks import BLOCK_SIDE, pack, unpack
-from streamdenoise.models.byte_stream import ByteStreamNet, fits_in_bytes
+from streamdenoise.models.compiled import can_compile
+from streamdenoise.models.compiled.stream import CompiledStreamNet
 from streamdenoise.models.stream import HIDDEN_CHANNELS, State, StreamNet
 from streamdenoise.temporal.flow import Motion, motion_between, pyramid_of
 
@@ -20,8 +21,8 @@ from streamdenoise.temporal.flow import Motion, motion_between, pyramid_of
 class HostStep:
     def __init__(self, network: StreamNet, boldness: float, height: int, width: int) -> None:
         self._network, self._boldness = network, boldness
-        self._in_bytes = (
-            ByteStreamNet(network, boldness, height, width) if fits_in_bytes(network) else None
+        self._compiled = (
+            CompiledStreamNet(network, boldness, height, width) if can_compile(network) else None
         )
         self._no_flow = torch.zeros(1, height // BLOCK_SIDE, width // BLOCK_SIDE, 2)
         self._pyramid: list[Tensor] = []
@@ -32,8 +33,8 @@ class HostStep:
         if state is not None:
             found, cut = _motion(pyramid, before, state)
             state, flow = (None, flow) if cut else (state, found)
-        if self._in_bytes:
-            return self._in_bytes(seen.luma, seen.chroma, state, flow), state is not None
+        if self._compiled:
+            return self._compiled(seen.luma, seen.chroma, state, flow), state is not None
         with running_in(fastest_precision(flow.device), flow.device):
             noisy = pack(seen.luma, seen.chroma)
             return self._network(noisy, state, flow, boldness=self._boldness), state is not None

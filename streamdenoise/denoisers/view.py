@@ -38,7 +38,8 @@ class View:
         self.format = frame_format
         height, width = frame_format.height, frame_format.width
         sides = zip((height, width), (multiple, max(multiple, WIDTH_MULTIPLE)), strict=True)
-        self.size = down, across = tuple(-(-(side + 2 * MARGIN) // n) * n for side, n in sides)
+        down, across = (-(-(side + 2 * MARGIN) // n) * n for side, n in sides)
+        self.size = down, across
         self._luma = Canvas(1, (height, width), (down, across), MARGIN, device)
         halved = (-(-height // 2), -(-width // 2))
         self._chroma = Canvas(2, halved, (down // 2, across // 2), MARGIN // 2, device)

@@ -102,7 +102,7 @@ def _machine() -> Any:
 def _circumstances() -> list[str]:
     """All else that the code depends on."""
     package = Path(__file__).parents[1]
-    paths = sorted(path for folder in SOURCE_FOLDERS for path in (package / folder).glob("*.py"))
+    paths = sorted(path for folder in SOURCE_FOLDERS for path in (package / folder).rglob("*.py"))
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
     machine = [binding.get_process_triple(), processor.NAME, processor.FEATURES.flatten()]
     return [sources, llvmlite.__version__, *machine]

@@ -1,5 +1,6 @@
 """Arrays, variables, loops and branches inside a kernel. Nothing here checks bounds."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -94,6 +95,14 @@ class Buffer:
             if isinstance(index, Value) or index:
                 pointer = code.gep(pointer, [(constant(0) + index * stride).code])
         return pointer
+
+
+def one_of(buffers: Sequence[Buffer], index: Value) -> Buffer:
+    """They must be alike in shape and strides."""
+    chosen = copy.copy(buffers[0])
+    for number, buffer in enumerate(buffers):
+        chosen._start = builder.get().select((index >= number).code, buffer._start, chosen._start)
+    return chosen
 
 
 def scratch(*shape: int, dtype: torch.dtype = torch.float32) -> Buffer:

@@ -40,6 +40,7 @@ def split_planes(
 def _interleaved_rows(picture: Tensor, planes: Sequence[Tensor]) -> Tensor | None:
     """None unless the kernels can take these."""
     (channels, height, width), (between, down, across) = picture.shape, picture.stride()
+    assert len(planes) == channels and all(x.shape == (height, width) for x in planes)
     is_interleaved = across == channels and (between == 1 or channels == 1)
     is_plain = all(x.is_cpu and x.dtype in ELEMENTS for x in (picture, *planes))
     if is_interleaved and is_plain and width >= LANES and all(x.stride(1) == 1 for x in planes):

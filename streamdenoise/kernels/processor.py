@@ -1,13 +1,17 @@
 """What this processor can do."""
 
 import os
+from contextlib import suppress
 
 from llvmlite import binding
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 
-NAME, FEATURES = binding.get_host_cpu_name(), binding.get_host_cpu_features()
+NAME, FEATURES = binding.get_host_cpu_name(), binding.FeatureMap()
+# LLVM cannot list them on every system.
+with suppress(RuntimeError):
+    FEATURES = binding.get_host_cpu_features()
 # Whoever holds oneDNN back to an older processor means that for all of the arithmetic.
 IS_HELD_BACK = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("AVX2", "SSE"))
 if IS_HELD_BACK and FEATURES.get("avx2"):

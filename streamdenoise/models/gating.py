@@ -160,10 +160,12 @@ class CoarseFilters(nn.Module):
         self.analysis = nn.Parameter(kernels.contiguous())
         self.synthesis = nn.Parameter(-0.1 * kernels.flip(2, 3).transpose(0, 1).contiguous())
 
+    def band_kernels(self) -> Tensor:
+        return (self.analysis - self.analysis.mean((2, 3), keepdim=True)) * LEVELS_PER_UNIT
+
     def bands(self, means: Tensor) -> Tensor:
-        kernels = (self.analysis - self.analysis.mean((2, 3), keepdim=True)) * LEVELS_PER_UNIT
         with torch.autocast(means.device.type, enabled=False):
-            bands = functional.conv2d(means, kernels)
+            bands = functional.conv2d(means, self.band_kernels())
         return functional.pad(_within_band_range(bands), [COARSE_SIDE // 2] * 4)
 
     def correction(self, noise: Tensor) -> Tensor:

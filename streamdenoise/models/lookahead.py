@@ -6,7 +6,7 @@ frequency, and a larger U-Net gates what noise is left. Nothing feeds back, so n
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,15 @@ MATCH_WIDTH = 16
 HEAVIEST_WEIGHT = 1.5
 
 
+class Neighbour(NamedTuple):
+    """A noisy frame, how far off in time it is, and the flow to it."""
+
+    offset: int
+    luma: Tensor
+    chroma: Tensor
+    flow: Tensor
+
+
 class LookaheadNet(nn.Module):
     def __init__(
         self,
@@ -44,7 +53,8 @@ class LookaheadNet(nn.Module):
     ) -> None:
         super().__init__()
         self.pilot = StreamNet(**pilot or {}).requires_grad_(False)
-        self.shape = {"bands": bands, "widths": list(widths), "pilot": self.pilot.shape}
+        self.shape: dict[str, Any] = {"bands": bands, "widths": list(widths)}
+        self.shape["pilot"] = self.pilot.shape
         self.size_multiple = max(BLOCK_SIDE * 2 ** (len(widths) - 1), self.pilot.size_multiple)
         self.filters, width = Filters(bands), widths[0]
 

@@ -45,6 +45,7 @@ def refined(flow: Tensor, luma: Tensor, other: Tensor) -> Tensor:
     if not suits_kernels(flow):
         return refined_in_torch(flow, luma, other)
     result, (rows, columns) = torch.empty(flow.shape), flow.shape[1:3]
+    assert luma.shape[2:] == (4 * rows, 4 * columns)
     fits, spare = (torch.empty(rows, FIT_AND_FLOW, columns + more) for more in (0, 2 * LANES))
     for start, one, two, target in zip(flow_rows(flow), luma, other, result, strict=True):
         _fit_across(rows, rows_of(one), rows_of(two), start, spare, fits)
