@@ -107,6 +107,9 @@ def test_side_by_side_has_the_original_on_the_left_once_upright(degrees):
 def test_a_private_recording_stays_private(cam):
     cam.chmod(0o600)
     assert streamdenoise.denoise(cam).output.stat().st_mode & 0o777 == 0o600
+    streamdenoise.denoise(cam, "frames/%d.png", duration=0.05)
+    photo = streamdenoise.denoise("frames/1.png", "photo.png").output
+    assert {path.stat().st_mode & 0o777 for path in (photo, *Path("frames").iterdir())} == {0o600}
 
 
 def test_nothing_is_overwritten_unasked(cam):

@@ -110,9 +110,8 @@ class StillsJob:
         for _, group in itertools.groupby(self._inputs, still_kind):
             paths = list(group)
             source = StillSource(paths)
-            self._run(
-                source, StillSink([targets[path] for path in paths].__getitem__, source.videos[0])
-            )
+            path_of = [targets[path] for path in paths].__getitem__
+            self._run(source, StillSink(path_of, source.videos[0], [self._source, *paths]))
         for path, output in targets.items():
             date_like(path, output)
 
@@ -124,7 +123,8 @@ class StillsJob:
             self._numbered(0).parent.mkdir(parents=True, exist_ok=True)
             self._watcher.expect(None)
             (track,) = reader.videos.values()
-            self._run(reader, StillSink(lambda index: self._check(self._numbered(index)), track))
+            files = [self._source] if self._source.is_file() else []
+            self._run(reader, StillSink(lambda n: self._check(self._numbered(n)), track, files))
         if not self._tally.frames:
             raise DenoiseError(f"{self._source}: no frame lies within --start and --duration")
         self._notes = reader.findings.notes()

@@ -32,7 +32,7 @@ def run_and_tell(
         with workers_for(model) as workers, Bars() as bars, bars.watch(work.tasks[0]) as watcher:
             result = run_task(work.tasks[0], model, watcher, workers)
     except KeyboardInterrupt:
-        say("interrupted; the same command carries on from here")
+        say("interrupted; the same command carries on with any video file from here")
         raise
     _tell(result)
     if report_file:

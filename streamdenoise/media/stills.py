@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from streamdenoise.errors import DenoiseError
-from streamdenoise.files import whole_file
+from streamdenoise.files import restrict_like, whole_file
 from streamdenoise.frames import Planes
 from streamdenoise.media.opening import check_size, open_input
 from streamdenoise.media.video import EXACT, Picture, VideoTrack
@@ -88,9 +88,13 @@ class StillSource:
 
 
 class StillSink:
-    def __init__(self, path_of: Callable[[int], Path], track: VideoTrack) -> None:
-        """`path_of` names each picture, from its number."""
+    def __init__(
+        self, path_of: Callable[[int], Path], track: VideoTrack, sources: list[Path]
+    ) -> None:
+        """`path_of` names each picture, from its number. All are as private as the `sources`."""
         self._path_of, self._track = path_of, track
+        # Thousands of frames have only a few modes between them.
+        self._sources = {path.stat().st_mode: path for path in sources}.values()
         self.tally, self.bytes_written = Tally(), 0
 
     def write_picture(self, picture: Picture, denoised: Planes) -> None:
@@ -102,6 +106,8 @@ class StillSink:
         options = JPEG_OPTIONS if suffix in (".jpg", ".jpeg") else []
         _, data = cv2.imencodeWithMetadata(suffix, pixels, *picture.still_metadata, options)
         with whole_file(path) as partial:
+            for source in self._sources:
+                restrict_like(source, partial)
             self.bytes_written += partial.write_bytes(data.tobytes())
         self.tally.add(1, picture.removed)
 

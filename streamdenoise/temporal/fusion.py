@@ -54,7 +54,7 @@ class Fusion:
         pyramid, flows = _pyramid(picture) if self._radius else [], {}
         if self._window and self._radius:
             last = self._window[-1]
-            back = motion_between(pyramid, last.pyramid)
+            back = motion_between(pyramid, last.pyramid, thorough=True)
             if not back.cut:
                 flows[-1] = back.flow
                 last.flows[1] = reversed_flow(flows[-1])

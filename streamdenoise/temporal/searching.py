@@ -69,10 +69,10 @@ def borrowed(flow: Tensor, luma: Tensor, other: Tensor) -> Tensor:
             _flow_costs(rows, rows_of(one), rows_of(two), flows, target)
         best = _cheapest(costs, penalties, CHOICE_WINDOW)
     else:
-        moved = [
-            warp_with_kornia(other, x, bicubic=True, in_blocks=True) for x in choices.unbind(1)
-        ]
-        best = _cheapest_in_torch(torch.cat(moved, 1), luma, penalties, CHOICE_WINDOW)
+        repeated = other.expand(-1, len(penalties), -1, -1)
+        pictures, flows = repeated.flatten(0, 1)[:, None], choices.flatten(0, 1)
+        moved = warp_with_kornia(pictures, flows, bicubic=True, in_blocks=True)
+        best = _cheapest_in_torch(moved.reshape(repeated.shape), luma, penalties, CHOICE_WINDOW)
     pairs = torch.view_as_complex(choices).gather(1, best[:, None].long())
     return torch.view_as_real(pairs[:, 0])
 
