@@ -12,6 +12,7 @@ from recordings import clean_frames, psnr, rgb_of, with_noise
 
 from streamdenoise import Denoiser, denoise
 from streamdenoise.denoisers import lookahead, rgb_steps, steps
+from streamdenoise.denoisers.canvas import Canvas
 from streamdenoise.kernels import running
 from streamdenoise.kernels.planes import join_planes, split_planes
 from streamdenoise.models.blocks import warp_and_pack, warp_and_pack_in_torch
@@ -85,6 +86,15 @@ def test_planes_are_rounded_limited_and_come_back_whole(channels, height, width,
     assert torch.stack(planes).float().equal(expected)
     join_planes(planes, picture, 1 / scale)
     assert picture.equal(expected / scale)
+
+
+@given(st.integers(1, 2), st.integers(1, 70), st.integers(1, 70))
+def test_margins_mirror_a_picture_of_any_size(channels, height, width):
+    canvas = Canvas(channels, (height, width), (80, 128), 4, torch.device("cpu"))
+    picture = np.arange(channels * height * width, dtype="f4").reshape(-1, height, width)
+    canvas.inside.copy_(torch.from_numpy(picture))
+    margins = [(0, 0), (4, 76 - height), (4, 124 - width)]
+    assert np.array_equal(canvas.mirror()[0], np.pad(picture, margins, "symmetric"))
 
 
 @pytest.mark.parametrize("width", [16, 42])

@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamdenoise.models.fused import conv
 from streamdenoise.models.transforms import block_dct, cosines, lapped_dct, plane_masks
 
 # 8-bit levels in one unit of a band or a coefficient, which keeps them near unit size.
 LEVELS_PER_UNIT = 16
+# The same for a block's mean.
+MEAN_UNIT = 64
 # Every signal is bounded, so that it fits a byte in steps of this size.
 STEP = 1 / 32
 LOWEST_FEATURE = -0.5
@@ -91,10 +92,10 @@ class Context(nn.Module):
         self.up = nn.ConvTranspose2d(width, outer, 2, stride=2)
 
     def forward(self, features: Tensor) -> Tensor:
-        coarse = bounded(conv(self.down, features))
-        coarse = bounded(conv(self.before, coarse, plus=coarse))
+        coarse = bounded(self.down(features))
+        coarse = bounded(self.before(coarse).add_(coarse))
         coarse = self.inner(coarse) if self.inner else coarse
-        coarse = bounded(conv(self.after, coarse, plus=coarse))
+        coarse = bounded(self.after(coarse).add_(coarse))
         return bounded(self.up(coarse).add_(features))
 
 
@@ -135,19 +136,18 @@ class Filters(nn.Module):
     def means(self, blocks: Tensor) -> Tensor:
         """Each block's Y, U and V, from -2 to 2."""
         with torch.autocast(blocks.device.type, enabled=False):
-            return conv((self.averages / 64, self.masks.new_full((3,), -2)), blocks)
+            return functional.conv2d(blocks, self.averages / MEAN_UNIT) - 2
 
     def correction(self, noise: Tensor) -> Tensor:
         """The DCT coefficients that take these bands out of the picture."""
         return functional.conv2d(noise, self.synthesis, padding=1)[..., :-1, :-1]
 
     def to_dct(self, levels: Tensor) -> Tensor:
-        return conv((self.dct, None), levels)
+        return functional.conv2d(levels, self.dct)
 
     def correct(self, blocks: Tensor, coefficients: Tensor) -> Tensor:
-        """It overwrites `blocks`."""
         with torch.autocast(blocks.device.type, enabled=False):
-            return conv((self.inverse_dct, None), coefficients.float(), blocks)
+            return functional.conv2d(coefficients.float(), self.inverse_dct).add_(blocks)
 
 
 class CoarseFilters(nn.Module):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE
-from streamdenoise.models.fused import conv
 from streamdenoise.models.gating import (
     BOLDEST_SHIFT,
     COARSE_BANDS,
@@ -95,18 +95,17 @@ class LookaheadNet(nn.Module):
         known: dict[int, Tensor] | None = None,
         boldness: float = 0,
     ) -> Tensor:
-        """All are packed, and `noisy` is overwritten.
+        """All are packed. `neighbours` are noisy and warped, by their offset in time.
 
-        `neighbours` are noisy and warped, by their offset in time. `known`
-        marks the samples of a batch that do have each neighbour.
+        `known` marks the samples of a batch that do have each neighbour.
         """
         filters = self.filters
         removed = filters.to_dct(noisy - pilot)
         precision = removed.dtype
         removed_energy = energy_of(removed)
         pilot_energy = energy_of(filters.bands(pilot, precision))
-        expected = conv(self.expect_from_pilot, pilot_energy)
-        expected = conv(self.expect_from_removed, removed_energy, expected)
+        expected = self.expect_from_pilot(pilot_energy)
+        expected += self.expect_from_removed(removed_energy)
         total, shift = torch.ones_like(removed), torch.zeros_like(removed)
         for offset, neighbour in neighbours:
             difference = filters.to_dct(neighbour - noisy)
@@ -122,7 +121,7 @@ class LookaheadNet(nn.Module):
         means = filters.means(fused)
         coarse = self.coarse.bands(means).to(precision)
         energy = energy_of(bands)
-        features = conv(self.from_bands, energy)
+        features = self.from_bands(energy)
         for layer, values in (
             (self.from_pilot, pilot_energy),
             (self.from_removed, removed_energy),
@@ -135,25 +134,25 @@ class LookaheadNet(nn.Module):
                 mismatch[:, :3].contiguous(memory_format=torch.channels_last),
             ),
         ):
-            features = conv(layer, values, features)
+            features += layer(values)
         features = bounded(features)
-        features = self.context(bounded(conv(self.before, features, plus=features)))
-        features = bounded(conv(self.after, features, plus=features))
+        features = self.context(bounded(self.before(features).add_(features)))
+        features = bounded(self.after(features).add_(features))
 
         bias = cast(Tensor, self.spatial_gates.bias) + boldness * BOLDEST_SHIFT
-        scores = conv((self.spatial_gates.weight, bias), features)
+        scores = functional.conv2d(features, self.spatial_gates.weight, bias)
         scores.addcmul_(energy, self.own_weight[:, None, None].to(precision))
         scores.addcmul_(pilot_energy, self.pilot_weight[:, None, None].to(precision))
         spatial = filters.correction(gate(scores).mul_(bands))
-        is_blotch = gate(conv(self.coarse_gates, features))
+        is_blotch = gate(self.coarse_gates(features))
         spatial[:, :3].add_(self.coarse.correction(is_blotch.mul_(coarse)))
-        from_pilot = gate(conv(self.pilot_gates, features))
+        from_pilot = gate(self.pilot_gates(features))
         return filters.correct(fused, blend(spatial, mismatch, from_pilot))
 
     def _weight(self, offset: int, difference: Tensor, removed: Tensor, expected: Tensor) -> Tensor:
         bias = self.match_biases[OFFSETS.index(offset)]
-        match = conv((self.match_from_frame.weight, bias), energy_of(difference))
-        match = conv(self.match_from_pilot, energy_of(difference + removed), match)
+        match = functional.conv2d(energy_of(difference), self.match_from_frame.weight, bias)
+        match += self.match_from_pilot(energy_of(difference + removed))
         match = bounded(match.add_(expected))
-        match = bounded(conv(self.match_around, match, plus=match))
-        return gate(conv(self.weights, match))
+        match = bounded(self.match_around(match).add_(match))
+        return gate(self.weights(match))

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamdenoise.models.blocks import BLOCK_CHANNELS, BLOCK_SIDE, unpack, warp_and_pack
-from streamdenoise.models.fused import conv
 from streamdenoise.models.gating import (
     BOLDEST_SHIFT,
     LEVELS_PER_UNIT,
@@ -103,26 +102,28 @@ class StreamNet(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         filters = self.filters
         with torch.autocast(noisy.device.type, enabled=False):
-            pilot = conv((self.pilot_dct, None), warped)
+            pilot = functional.conv2d(warped, self.pilot_dct)
         # An encoder that skips a block repeats its noise, which averaging cannot then remove.
-        change = conv((filters.averages[:1] / LEVELS_PER_UNIT, None), (noisy - previous).abs_())
+        change = functional.conv2d(
+            (noisy - previous).abs_(), filters.averages[:1] / LEVELS_PER_UNIT
+        )
         mismatch = filters.to_dct(warped - noisy)
         bands = filters.bands(noisy, mismatch.dtype)
         energy = energy_of(bands)
-        features = conv(self.from_bands, energy)
+        features = self.from_bands(energy)
         for layer, coefficients in ((self.from_mismatch, mismatch), (self.from_pilot, pilot)):
-            features = conv(layer, energy_of(coefficients, LARGEST_COEFFICIENT), features)
-        features = conv(self.from_clues, clues_of(hidden, mismatch, change), features)
+            features += layer(energy_of(coefficients, LARGEST_COEFFICIENT))
+        features += self.from_clues(clues_of(hidden, mismatch, change))
         features = self.context(bounded(features))
 
         bias = cast(Tensor, self.spatial_gates.bias) + boldness * BOLDEST_SHIFT
-        scores = conv((self.spatial_gates.weight, bias), features)
+        scores = functional.conv2d(features, self.spatial_gates.weight, bias)
         is_noise = gate(scores.addcmul_(energy, self.own_weight.to(energy.dtype)))
         spatial = filters.correction(is_noise.mul_(bands))
-        extras = functional.hardtanh(conv(self.extras, features))
-        from_past = gate(conv(self.temporal_gates, features))
+        extras = functional.hardtanh(self.extras(features))
+        from_past = gate(self.temporal_gates(features))
         spatial[:, :3].add_(extras[:, HIDDEN_CHANNELS:], alpha=LARGEST_SHIFT)
-        result = filters.correct(noisy.clone(), blend(spatial, mismatch, from_past))
+        result = filters.correct(noisy, blend(spatial, mismatch, from_past))
         hidden = extras[:, :HIDDEN_CHANNELS].float().contiguous(memory_format=torch.channels_last)
         return result, hidden
 

@@ -61,13 +61,13 @@ def layer_of(layer: nn.Conv2d, target: Scale, more_bias: float = 0) -> Layer:
     return byte_layer(layer.weight, torch.as_tensor(layer.bias) + more_bias, FEATURE, target)
 
 
-def stem_of(parts: list[tuple[nn.Conv2d, Scale]], target: Scale) -> Layer:
+def stem_of(parts: dict[nn.Conv2d, Scale], target: Scale) -> Layer:
     """The sum of 1x1 layers, whose inputs lie one after another, padded to whole words."""
-    weight = torch.cat([layer.weight for layer, _ in parts], 1)
-    scales = [scale for layer, scale in parts for _ in range(layer.in_channels)]
+    weight = torch.cat([layer.weight for layer in parts], 1)
+    scales = [scale for layer, scale in parts.items() for _ in range(layer.in_channels)]
     spare = -len(scales) % 4
     weight = torch.cat([weight, 0 * weight[:, :spare]], 1)
-    bias = sum(layer.bias for layer, _ in parts if layer.bias is not None)
+    bias = sum(layer.bias for layer in parts if layer.bias is not None)
     return byte_layer(weight, bias, Scale(*torch.tensor(scales + [PLAIN] * spare).T), target)
 
 

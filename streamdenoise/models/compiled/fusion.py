@@ -25,7 +25,7 @@ from streamdenoise.models.compiled.convolution import (
 )
 from streamdenoise.models.compiled.gating import Picture, analyse, corrected, energies, mismatch_of
 from streamdenoise.models.compiled.grids import FEATURE_ZERO, Run, grid_of, runs_of
-from streamdenoise.models.gating import STEP
+from streamdenoise.models.gating import MEAN_UNIT, STEP
 from streamdenoise.models.lookahead import (
     HEAVIEST_WEIGHT,
     MATCH_WIDTH,
@@ -35,6 +35,7 @@ from streamdenoise.models.lookahead import (
 )
 from streamdenoise.models.transforms import plane_masks
 
+# The frame's own share of the average, from 0 to 1.
 SHARE = Scale(STEP / 2, 0)
 
 
@@ -48,7 +49,7 @@ class Fused(NamedTuple):
 
 
 class _Neighbours(NamedTuple):
-    """There are always as many as there can be, but only those with a bias count."""
+    """The sequences are padded to their full length. There is a bias for each real neighbour."""
 
     biases: Any
     lumas: Sequence[Any]
@@ -73,25 +74,16 @@ class CompiledFusion:
         self._bands = bands = network.shape["bands"]
         # In floats, because rounding the pilot would add noise where it has none.
         self.analysis = float_layer(network.filters.band_kernels(), IN_STEPS)
-        self._expect = stem_of(
-            [(x, FEATURE) for x in (network.expect_from_pilot, network.expect_from_removed)],
-            IN_STEPS,
-        )
-        self._match = stem_of(
-            [(x, FEATURE) for x in (network.match_from_frame, network.match_from_pilot)], FEATURE
-        )
+        expecting = (network.expect_from_pilot, network.expect_from_removed)
+        self._expect = stem_of(dict.fromkeys(expecting, FEATURE), IN_STEPS)
+        matching = (network.match_from_frame, network.match_from_pilot)
+        self._match = stem_of(dict.fromkeys(matching, FEATURE), FEATURE)
         self._biases = torch.stack(list(network.match_biases)) / STEP
         self._weighing = layer_of(network.match_around, IN_STEPS), layer_of(network.weights, GATE)
         self._matches = tuple(grid_of(rows, MATCH_WIDTH, columns, FEATURE_ZERO) for _ in OFFSETS)
-        floats = (
-            grid_of(rows, channels, columns) for channels in (BLOCK_CHANNELS, BLOCK_CHANNELS, 3)
-        )
-        self._fused = Fused(
-            next(floats),
-            next(floats),
-            next(floats),
-            grid_of(rows, bands + 2 * BLOCK_CHANNELS, columns, 0),
-        )
+        pilot, blocks = (grid_of(rows, BLOCK_CHANNELS, columns) for _ in range(2))
+        inputs = grid_of(rows, bands + 2 * BLOCK_CHANNELS, columns, 0)
+        self._fused = Fused(pilot, blocks, grid_of(rows, 3, columns), inputs)
 
     def __call__(self, noisy: Picture, pilot: Picture, given: Sequence[Neighbour]) -> Fused:
         fused, spare = self._fused, len(OFFSETS) - len(given)
@@ -99,10 +91,8 @@ class CompiledFusion:
         flows = [flow_rows(other.flow[0]) for other in given] + [noisy.luma] * spare
         biases = self._biases[[OFFSETS.index(other.offset) for other in given]]
         lumas, chromas = zip(*pictures, strict=True)
-        neighbours, rows = (
-            _Neighbours(biases, lumas, chromas, tuple(flows), self._matches),
-            len(fused.pilot),
-        )
+        neighbours = _Neighbours(biases, lumas, chromas, tuple(flows), self._matches)
+        rows = len(fused.pilot)
         _to_grids(rows, (pilot, noisy), (fused.pilot, fused.blocks))
         _compare(rows, self.analysis, self._expect, self._match, self._bands, neighbours, fused)
         _average(rows, *self._weighing, self._bands, neighbours, fused)
@@ -140,16 +130,13 @@ def _compare(
         analyse(analysis, pilot, (0, 1), None, inputs, 0)
         removed = mismatch_of(noisy.get(0, BLOCK_CHANNELS), pilot.get(0, BLOCK_CHANNELS))
         inputs.put(bands, energies(removed))
-        expected, errors = (
-            outputs_of(expect, inputs.window()),
-            Run.spare(match.inputs, in_bytes=True),
-        )
+        expected = outputs_of(expect, inputs.window())
+        errors = Run.spare(match.inputs, in_bytes=True)
         for number, out, difference in neighbours.each(noisy, *place):
             out.prefetch()
             errors.put(0, energies(difference))
-            errors.put(
-                BLOCK_CHANNELS, energies([a + b for a, b in zip(difference, removed, strict=True)])
-            )
+            from_pilot = [a + b for a, b in zip(difference, removed, strict=True)]
+            errors.put(BLOCK_CHANNELS, energies(from_pilot))
             bias, found = neighbours.biases.at(number).number, outputs_of(match, errors.window())
             out.put(0, [found[n] + expected[n] + bias(n) for n in range(MATCH_WIDTH)])
 
@@ -186,4 +173,4 @@ def _average(
         result = corrected(blocks.get(0, BLOCK_CHANNELS), shift)
         blocks.put(0, result)
         planes = ([result[n] for n in mask.nonzero()] for mask in plane_masks())
-        means.put(0, [total(plane) * (1 / len(plane) / 64) - 2 for plane in planes])
+        means.put(0, [total(plane) * (1 / len(plane) / MEAN_UNIT) - 2 for plane in planes])

@@ -47,15 +47,16 @@ class CompiledLookaheadNet:
     def __init__(self, network: LookaheadNet, boldness: float, height: int, width: int) -> None:
         rows, columns, bands = height // BLOCK_SIDE, width // BLOCK_SIDE, network.shape["bands"]
         self._fuse = CompiledFusion(network, rows, columns)
-        parts = [
-            (network.from_pilot, FEATURE),
-            (network.from_removed, FEATURE),
-            (network.from_share, SHARE),
-        ]
-        parts += [
-            (x, FEATURE) for x in (network.from_mismatch, network.from_coarse, network.from_bands)
-        ]
-        parts += [(network.from_means, SIGNED), (network.from_mean_mismatch, SIGNED)]
+        parts = {
+            network.from_pilot: FEATURE,
+            network.from_removed: FEATURE,
+            network.from_share: SHARE,
+            network.from_mismatch: FEATURE,
+            network.from_coarse: FEATURE,
+            network.from_bands: FEATURE,
+            network.from_means: SIGNED,
+            network.from_mean_mismatch: SIGNED,
+        }
         coarse = float_layer(network.coarse.band_kernels(), IN_STEPS)
         self._first_layers = self._fuse.analysis, coarse, stem_of(parts, FEATURE)
         self._before, self._after = (layer_of(x, IN_STEPS) for x in (network.before, network.after))
@@ -75,19 +76,14 @@ class CompiledLookaheadNet:
         self, noisy: Sequence[Tensor], pilot: Sequence[Tensor], neighbours: Sequence[Neighbour]
     ) -> tuple[Tensor, Tensor]:
         """Pictures are luma and chroma."""
-        (features, wider), (bands, coarse), picture = (
-            self._features,
-            self._bands,
-            Picture.of(*noisy),
-        )
+        (features, wider), (bands, coarse) = self._features, self._bands
+        picture, (own_sway, pilot_sway) = Picture.of(*noisy), self._sways
         fused, rows = self._fuse(picture, Picture.of(*pilot), neighbours), len(features)
         _perceive(rows, *self._first_layers, fused, bands, coarse, features)
         add_surroundings(rows, self._before, features, wider)
         self._context(wider)
         add_surroundings(rows, self._after, wider, features)
-        keep_noise(
-            rows, self._gates, features, bands, self._sways[0], ((fused.inputs, self._sways[1]),)
-        )
+        keep_noise(rows, self._gates, features, bands, own_sway, ((fused.inputs, pilot_sway),))
         keep_noise(rows, self._coarse_gates, features, coarse, torch.zeros(COARSE_BANDS), ())
         result = picture.another()
         _conclude(rows, *self._last_layers, fused, bands, coarse, features, result)
@@ -117,6 +113,7 @@ def _perceive(
         mismatch = mismatch_of(pilot.get(0, BLOCK_CHANNELS), blocks.get(0, BLOCK_CHANNELS))
         inputs.put(known, energies(mismatch))
         start = known + BLOCK_CHANNELS
+        # The last two only fill the word.
         signed = [*(x * (1 / STEP) for x in means.get(0, 3)), *mismatch[:5]]
         inputs.put(start + COARSE_BANDS + analysis.outputs, [x + SIGNED_ZERO for x in signed])
         analyse(coarse_analysis, means, COARSE_STEPS, coarse_bands, inputs, start)
@@ -138,17 +135,14 @@ def _conclude(
     result: Picture,
 ) -> None:
     for place in runs_of(features, first, end):
-        runs = [
-            Run(grid, *place) for grid in (fused.pilot, fused.blocks, noise, blotches, features)
-        ]
+        grids = (fused.pilot, fused.blocks, noise, blotches, features)
+        pilot, average, bands, coarse, seen = runs = [Run(grid, *place) for grid in grids]
         for run in runs:
             run.prefetch()
         result.prefetch(*place)
-        spatial = outputs_of(synthesis, runs[2].window(-1, 0))
-        for plane, shift in enumerate(outputs_of(coarse_synthesis, runs[3].window(*COARSE_STEPS))):
+        spatial = outputs_of(synthesis, bands.window(-1, 0))
+        for plane, shift in enumerate(outputs_of(coarse_synthesis, coarse.window(*COARSE_STEPS))):
             spatial[plane] += shift
-        from_pilot = outputs_of(pilot_gates, runs[4].window())
-        pilot, blocks = (run.get(0, BLOCK_CHANNELS) for run in runs[:2])
-        result.put(
-            *place, corrected(blocks, blended(spatial, mismatch_of(pilot, blocks), from_pilot))
-        )
+        from_pilot, blocks = outputs_of(pilot_gates, seen.window()), average.get(0, BLOCK_CHANNELS)
+        mismatch = mismatch_of(pilot.get(0, BLOCK_CHANNELS), blocks)
+        result.put(*place, corrected(blocks, blended(spatial, mismatch, from_pilot)))

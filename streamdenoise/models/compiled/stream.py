@@ -75,8 +75,8 @@ class CompiledStreamNet:
     def __init__(self, network: StreamNet, boldness: float, height: int, width: int) -> None:
         filters, bands = network.filters, network.shape["bands"]
         analysis = byte_layer(filters.band_kernels(), 0, PLAIN, IN_STEPS, filters.masks.bool())
-        parts = [(network.from_mismatch, FEATURE), (network.from_pilot, FEATURE)]
-        parts += [(network.from_clues, SIGNED), (network.from_bands, FEATURE)]
+        parts = {network.from_mismatch: FEATURE, network.from_pilot: FEATURE}
+        parts |= {network.from_clues: SIGNED, network.from_bands: FEATURE}
         self._first_layers = analysis, stem_of(parts, FEATURE)
         self._gates = layer_of(network.spatial_gates, GATE, boldness * BOLDEST_SHIFT)
         self._sway = sway_of(network.own_weight, bands)
