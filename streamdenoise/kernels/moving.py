@@ -79,11 +79,7 @@ def move_into(
 
 
 def moved_lines(
-    plane: Buffer,
-    layout: Layout,
-    flow: Sequence[Value],
-    row: Value,
-    column: Value,
+    plane: Buffer, layout: Layout, flow: Sequence[Value], row: Value, column: Value
 ) -> Iterator[tuple[Value, int, Value]]:
     """Each line of each block of a run. Luma is bicubic, and the rest bilinear."""
     taps, shift = 4 if layout == LUMA else 2, layout.channels.bit_length() - 1
@@ -96,29 +92,30 @@ def moved_lines(
         for tap, weight in enumerate(_weights(offset - whole, taps)):
             weights[axis, tap, 0] = weight
     for block in span(0, LANES):
-        lines = _patch(
-            plane, shift, corners.number(0, block), corners.number(1, block), layout.side + taps - 1
-        )
-        across, down = (
-            [weights.number(axis, tap, block) for tap in range(taps)] for axis in (0, 1)
-        )
-        # Two lines to a vector, and then the whole block in one.
-        group = min(layout.side, 2)
-        joined = [
-            picked(range(group * PATCH_WIDTH), *lines[top : top + group])
-            for top in range(len(lines) - group + 1)
-        ]
-        parts = [
-            total(joined[top + tap] * down[tap] for tap in range(taps))
-            for top in range(0, layout.side, group)
-        ]
-        places = [PATCH_WIDTH * line + x for line in range(layout.side) for x in range(4)]
-        moved = total(
-            picked([x + tap * layout.channels for x in places], *parts) * across[tap]
-            for tap in range(taps)
-        )
+        x, y = corners.number(0, block), corners.number(1, block)
+        across, down = ([weights.number(n, tap, block) for tap in range(taps)] for n in (0, 1))
+        lines = _patch(plane, shift, x, y, layout.side + taps - 1)
+        moved = _interpolated(lines, layout, across, down)
         for line in range(layout.side):
             yield block, line, picked(range(4 * line, 4 * line + 4), moved)
+
+
+def _interpolated(
+    lines: list[Value], layout: Layout, across: list[Value], down: list[Value]
+) -> Value:
+    """Down with two lines to a vector, and then across with the whole block in one."""
+    count = min(layout.side, 2)
+    tops = range(len(lines) - count + 1)
+    joined = [picked(range(count * PATCH_WIDTH), *lines[top : top + count]) for top in tops]
+    parts = [
+        total(joined[top + tap] * weight for tap, weight in enumerate(down))
+        for top in range(0, layout.side, count)
+    ]
+    places = [PATCH_WIDTH * line + x for line in range(layout.side) for x in range(4)]
+    return total(
+        picked([x + tap * layout.channels for x in places], *parts) * weight
+        for tap, weight in enumerate(across)
+    )
 
 
 def _weights(past: Value, taps: int) -> list[Value]:
@@ -126,10 +123,8 @@ def _weights(past: Value, taps: int) -> list[Value]:
     short = 1 - past
     if taps == 2:
         return [short, past]
-    outer, (near, far) = (
-        past * short * -0.75,
-        ((x * 1.25 - 2.25) * x * x + 1 for x in (past, short)),
-    )
+    outer = past * short * -0.75
+    near, far = ((x * 1.25 - 2.25) * x * x + 1 for x in (past, short))
     return [outer * short, near, far, outer * past]
 
 
@@ -146,9 +141,8 @@ def _patch(plane: Buffer, shift: int, x: Value, y: Value, height: int) -> list[V
                 source = plane.at(clamped(y + line, 0, rows - 1))
                 for index in span(0, PATCH_WIDTH):
                     sample = clamped(x + (index >> shift), 0, (width >> shift) - 1)
-                    patch[line, index] = source.number(
-                        sample * (1 << shift) + (index & (1 << shift) - 1)
-                    )
+                    channel = index & (1 << shift) - 1
+                    patch[line, index] = source.number(sample * (1 << shift) + channel)
             for number, kept in enumerate(lines):
                 kept.value = patch.load((number, 0), PATCH_WIDTH)
         with usually:

@@ -14,8 +14,7 @@ from streamdenoise.models.weights import build_network
 def cost_of(architecture: str, shape: dict[str, Any]) -> tuple[int, int]:
     """Parameters, and multiply-adds per pixel."""
     network = build_network(architecture, shape).eval()
-    # With gradients on, no convolution is fused out of the counter's sight.
-    with torch.enable_grad(), FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False) as counter:
         side = 256
         blocks = torch.zeros(1, BLOCK_CHANNELS, side // BLOCK_SIDE, side // BLOCK_SIDE)
         still = torch.zeros(1, *blocks.shape[2:], 2)

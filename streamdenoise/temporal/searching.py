@@ -14,15 +14,7 @@ from streamdenoise.kernels.memory import Buffer, Variable, runs, span
 from streamdenoise.kernels.moving import LUMA, blocks_at, flow_at, moved_blocks, suits_kernels
 from streamdenoise.kernels.processor import LANES
 from streamdenoise.kernels.running import flow_rows, kernel, rows_of
-from streamdenoise.kernels.values import (
-    Value,
-    clamped,
-    constant,
-    picked,
-    total,
-    unzipped,
-    where,
-)
+from streamdenoise.kernels.values import Value, clamped, constant, picked, total, unzipped, where
 from streamdenoise.temporal.warp import warp_with_kornia
 
 # Shifts are searched this many pixels each way.
