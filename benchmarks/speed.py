@@ -91,7 +91,7 @@ def peers(folder, arguments):
 
 
 def quality(folder, _):
-    for name, frames, tiles in (("360p", 300, 1), ("1080p", 75, 3), ("4K", 25, 6)):
+    for name, frames, tiles in (("360p", 750, 1), ("1080p", 200, 3), ("4K", 60, 6)):
         cost = denoising(mosaic_file(folder, frames, tiles), "--model", "quality")
         show(f"quality, {name}", frames, cost)
 

@@ -10,7 +10,7 @@ import torch
 from commands import cli, wait_until
 from recordings import clean_frames, frames_of, noisy_frames, psnr, rgb_of, with_noise
 
-from streamdenoise import DenoiseError, Denoiser
+from streamdenoise import DenoiseError, Denoiser, denoise
 from streamdenoise.denoisers import lookahead, model, steps
 from streamdenoise.denoisers.dispatch import Dispatcher
 from streamdenoise.denoisers.holding import HoldingDenoiser
@@ -46,6 +46,15 @@ def test_the_device_way_agrees_and_forgets_at_a_cut(name, request):
     results = denoised(frames, model=name)
     assert psnr(results, on_host) > 50
     assert psnr(results[8], denoised(frames[8:], model=name)[0]) > 60
+
+
+@pytest.mark.parametrize("name", ["fast", "quality"])
+def test_the_device_way_agrees_on_ordinary_video(name, cam, request):
+    options = dict(model=name, strength=0.9, lossless=True, device="cpu", duration=0.4)
+    denoise(cam, "host.mkv", **options)
+    request.getfixturevalue("as_on_a_gpu")
+    denoise(cam, "device.mkv", **options)
+    assert psnr(*([x.to_ndarray() for x in frames_of(f"{n}.mkv")] for n in ("host", "device"))) > 50
 
 
 def test_the_recorded_step_never_reads_a_value(monkeypatch):

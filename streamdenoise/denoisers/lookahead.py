@@ -52,14 +52,19 @@ class LookaheadDenoiser:
             self._second_look = CompiledLookaheadNet(network, boldness, *size)
         else:
             self._second_look = _SecondLook(network, boldness, math.prod(size), device)
+        # Bytes hold such a view exactly, and half floats its pilot well enough. It saves memory.
+        form = first_look.view.format
+        is_whole = form.depth == 8 and (form.layout == "grey" or form.chroma_step == (2, 2))
+        self._kept_as = (torch.uint8, torch.float16) if is_whole else (torch.float32,) * 2
         self._window: list[_Waiting] = []
         self._last_pilot = torch.empty(0)
         self._waiting = 0
 
     def push(self, frame: Planes) -> list[Planes]:
         seen, pilot, follows_on = self._first_look.step(frame)
-        kept = seen._replace(luma=seen.luma.clone(), chroma=seen.chroma.clone())
-        self._window.append(_Waiting(kept, (pilot.luma, pilot.chroma)))
+        luma, chroma = (x.to(self._kept_as[0], copy=True) for x in (seen.luma, seen.chroma))
+        kept = seen._replace(luma=luma, chroma=chroma)
+        self._window.append(_Waiting(kept, [x.to(self._kept_as[1]) for x in pilot[:2]]))
         # Flow between pilots is truer than between noisy frames.
         before, self._last_pilot = self._last_pilot, pilot.luma
         if follows_on:
@@ -80,9 +85,9 @@ class LookaheadDenoiser:
             other = self._window[index + offset].seen
             neighbours.append(Neighbour(offset, other.luma, other.chroma, flow))
         current = self._window[index]
-        seen = current.seen
-        luma, chroma = self._second_look((seen.luma, seen.chroma), current.pilot, neighbours)
+        seen, pilot = current.seen, [x.to(torch.float32, copy=True) for x in current.pilot]
         current.pilot = ()
+        luma, chroma = self._second_look((seen.luma, seen.chroma), pilot, neighbours)
         del self._window[: max(index + 1 - BEHIND, 0)]
         return self._first_look.view.restore(seen, luma, chroma, self._strength)
 
@@ -104,7 +109,8 @@ class _SecondLook:
             return [self._network(noisy, pilot, others, boldness=self._boldness)]
 
         def attempt(strips: int) -> Tensor:
-            blocks = [pack(*noisy), pack(*pilot), *(warp_and_pack(*x[1:]) for x in neighbours)]
+            blocks = [pack(*(plane.float() for plane in noisy)), pack(*pilot)]
+            blocks += [warp_and_pack(x.luma.float(), x.chroma.float(), x.flow) for x in neighbours]
             return in_strips(work, blocks, strips, self._network.size_multiple // BLOCK_SIDE)[0]
 
         with running_in(fastest_precision(self._device), self._device):

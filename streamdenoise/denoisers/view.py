@@ -54,7 +54,8 @@ class View:
 
     def restore(self, seen: Seen, luma: Tensor, chroma: Tensor, strength: float) -> Planes:
         if strength < 1:
-            luma, chroma = seen.luma.lerp(luma, strength), seen.chroma.lerp(chroma, strength)
+            luma = seen.luma.float().lerp(luma, strength)
+            chroma = seen.chroma.float().lerp(chroma, strength)
         frame = seen.frame
         if self.format.layout == "grey":
             return self._colourless_result(frame, luma)

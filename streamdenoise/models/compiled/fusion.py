@@ -88,7 +88,7 @@ class CompiledFusion:
     def __call__(self, noisy: Picture, pilot: Picture, given: Sequence[Neighbour]) -> Fused:
         fused, spare = self._fused, len(OFFSETS) - len(given)
         pictures = [Picture.of(other.luma, other.chroma) for other in given] + [noisy] * spare
-        flows = [flow_rows(other.flow[0]) for other in given] + [noisy.luma] * spare
+        flows = [flow_rows(other.flow[0]) for other in given] + [pilot.luma] * spare
         biases = self._biases[[OFFSETS.index(other.offset) for other in given]]
         lumas, chromas = zip(*pictures, strict=True)
         neighbours = _Neighbours(biases, lumas, chromas, tuple(flows), self._matches)

@@ -75,17 +75,16 @@ class CompiledLookaheadNet:
     def __call__(
         self, noisy: Sequence[Tensor], pilot: Sequence[Tensor], neighbours: Sequence[Neighbour]
     ) -> tuple[Tensor, Tensor]:
-        """Pictures are luma and chroma."""
+        """Pictures are luma and chroma. The result takes the place of the `pilot`."""
         (features, wider), (bands, coarse) = self._features, self._bands
-        picture, (own_sway, pilot_sway) = Picture.of(*noisy), self._sways
-        fused, rows = self._fuse(picture, Picture.of(*pilot), neighbours), len(features)
+        result, (own_sway, pilot_sway) = Picture.of(*pilot), self._sways
+        fused, rows = self._fuse(Picture.of(*noisy), result, neighbours), len(features)
         _perceive(rows, *self._first_layers, fused, bands, coarse, features)
         add_surroundings(rows, self._before, features, wider)
         self._context(wider)
         add_surroundings(rows, self._after, wider, features)
         keep_noise(rows, self._gates, features, bands, own_sway, ((fused.inputs, pilot_sway),))
         keep_noise(rows, self._coarse_gates, features, coarse, torch.zeros(COARSE_BANDS), ())
-        result = picture.another()
         _conclude(rows, *self._last_layers, fused, bands, coarse, features, result)
         return result.tensors()
 
