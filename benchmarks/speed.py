@@ -13,10 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from mosaics import SAMPLE, mosaic_file
+import mosaics
+from mosaics import SAMPLE
 
 HERE, COMMAND = Path(__file__).parent, [sys.executable, "-m", "streamdenoise"]
 ENCODER = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "20"]
@@ -37,6 +39,12 @@ CASES = {
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+
+
+def mosaic_file(*arguments):
+    """In another process, because a child's peak memory starts at its parent's."""
+    with ProcessPoolExecutor(1) as other:
+        return other.submit(mosaics.mosaic_file, *arguments).result()
 
 
 def cost_of(*command, **environment):

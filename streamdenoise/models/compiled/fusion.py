@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from streamdenoise.kernels.memory import Buffer, one_of, span
 from streamdenoise.kernels.moving import flow_at
@@ -24,7 +25,7 @@ from streamdenoise.models.compiled.convolution import (
     stem_of,
 )
 from streamdenoise.models.compiled.gating import Picture, analyse, corrected, energies, mismatch_of
-from streamdenoise.models.compiled.grids import FEATURE_ZERO, Run, grid_of, runs_of
+from streamdenoise.models.compiled.grids import Run, grid_of, runs_of
 from streamdenoise.models.gating import MEAN_UNIT, STEP
 from streamdenoise.models.lookahead import (
     HEAVIEST_WEIGHT,
@@ -37,6 +38,7 @@ from streamdenoise.models.transforms import plane_masks
 
 # The frame's own share of the average, from 0 to 1.
 SHARE = Scale(STEP / 2, 0)
+MATCH_CHANNELS = MATCH_WIDTH * len(OFFSETS)
 
 
 class Fused(NamedTuple):
@@ -70,7 +72,9 @@ class _Neighbours(NamedTuple):
 
 
 class CompiledFusion:
-    def __init__(self, network: LookaheadNet, rows: int, columns: int) -> None:
+    def __init__(self, network: LookaheadNet, room: Tensor) -> None:
+        """`room` is a grid of features, `MATCH_CHANNELS` or more, that it may overwrite."""
+        rows, _, columns = room.shape
         self._bands = bands = network.shape["bands"]
         # In floats, because rounding the pilot would add noise where it has none.
         self.analysis = float_layer(network.filters.band_kernels(), IN_STEPS)
@@ -80,7 +84,7 @@ class CompiledFusion:
         self._match = stem_of(dict.fromkeys(matching, FEATURE), FEATURE)
         self._biases = torch.stack(list(network.match_biases)) / STEP
         self._weighing = layer_of(network.match_around, IN_STEPS), layer_of(network.weights, GATE)
-        self._matches = tuple(grid_of(rows, MATCH_WIDTH, columns, FEATURE_ZERO) for _ in OFFSETS)
+        self._matches = room.split(MATCH_WIDTH // 4, 1)[: len(OFFSETS)]
         pilot, blocks = (grid_of(rows, BLOCK_CHANNELS, columns) for _ in range(2))
         inputs = grid_of(rows, bands + 2 * BLOCK_CHANNELS, columns, 0)
         self._fused = Fused(pilot, blocks, grid_of(rows, 3, columns), inputs)

@@ -23,7 +23,7 @@ from streamdenoise.models.compiled.convolution import (
     outputs_of,
     stem_of,
 )
-from streamdenoise.models.compiled.fusion import SHARE, CompiledFusion, Fused
+from streamdenoise.models.compiled.fusion import MATCH_CHANNELS, SHARE, CompiledFusion, Fused
 from streamdenoise.models.compiled.gating import (
     Picture,
     analyse,
@@ -46,7 +46,11 @@ class CompiledLookaheadNet:
 
     def __init__(self, network: LookaheadNet, boldness: float, height: int, width: int) -> None:
         rows, columns, bands = height // BLOCK_SIDE, width // BLOCK_SIDE, network.shape["bands"]
-        self._fuse = CompiledFusion(network, rows, columns)
+        channels = network.shape["widths"][0]
+        room = grid_of(rows, max(2 * channels, MATCH_CHANNELS), columns, FEATURE_ZERO)
+        self._fuse, self._features = CompiledFusion(network, room), room.split(channels // 4, 1)[:2]
+        self._bands = [grid_of(rows, n, columns, SIGNED_ZERO) for n in (bands, COARSE_BANDS)]
+
         parts = {
             network.from_pilot: FEATURE,
             network.from_removed: FEATURE,
@@ -67,10 +71,6 @@ class CompiledLookaheadNet:
         filters = (network.filters, network.coarse)
         syntheses = (byte_layer(x.synthesis, 0, SIGNED, IN_STEPS) for x in filters)
         self._last_layers = *syntheses, layer_of(network.pilot_gates, GATE)
-
-        channels = network.shape["widths"][0]
-        self._features = [grid_of(rows, channels, columns, FEATURE_ZERO) for _ in range(2)]
-        self._bands = [grid_of(rows, n, columns, SIGNED_ZERO) for n in (bands, COARSE_BANDS)]
 
     def __call__(
         self, noisy: Sequence[Tensor], pilot: Sequence[Tensor], neighbours: Sequence[Neighbour]
