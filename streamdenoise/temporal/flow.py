@@ -44,6 +44,23 @@ def motion_between(pyramid: list[Tensor], other: list[Tensor], *, thorough: bool
     """
     flow = searched(pyramid[-1], other[-1])
     cut = _is_cut(pyramid[-1], warp(other[-1], flow))
+    return Motion(_carried_up(flow, pyramid, other, thorough=thorough), cut)
+
+
+def flows_both_ways(luma: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Thorough ones, there and back, between pictures known to show one scene."""
+    pyramids = pyramid_of(luma), pyramid_of(other)
+    there, back = (
+        _carried_up(searched(one[-1], two[-1]), one, two, thorough=True)
+        for one, two in (pyramids, pyramids[::-1])
+    )
+    return there, back
+
+
+def _carried_up(
+    flow: Tensor, pyramid: list[Tensor], other: list[Tensor], *, thorough: bool
+) -> Tensor:
+    """From the smallest size to the full one, and made more exact at each."""
     for level in reversed(range(len(pyramid))):
         one, two = pyramid[level], other[level]
         if level < len(pyramid) - 1:
@@ -52,15 +69,7 @@ def motion_between(pyramid: list[Tensor], other: list[Tensor], *, thorough: bool
                 flow = borrowed(flow, one, two)
         for _ in range(2 if thorough else 1):
             flow = refined(flow, one, two)
-    return Motion(flow, cut)
-
-
-def flows_both_ways(luma: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """Thorough ones, there and back."""
-    one, two = pyramid_of(luma), pyramid_of(other)
-    return motion_between(one, two, thorough=True).flow, motion_between(
-        two, one, thorough=True
-    ).flow
+    return flow
 
 
 def _is_cut(luma: Tensor, moved: Tensor) -> Tensor:
